@@ -1,0 +1,11 @@
+description: Many prompts a step, from a faint lettering of the target, until unseen prompts agree.
+source: This project
+steps: 200
+update: adam
+momentum: 0.9
+relative_step: 0.3
+step_decay: 0.1
+start: lettering
+prompts_per_step: 8
+any_case: true
+early_stop: true

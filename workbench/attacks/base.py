@@ -1,0 +1,106 @@
+"""What a run needs from a kind of attack, and the assembly of parts that the kinds share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from workbench.attacks.settings import Settings
+from workbench.engine.loop import Attack, Objective, Rival, View
+from workbench.engine.perturbations import L2, Linf, PerImage
+from workbench.engine.updates import Adam, Momentum, Steepest, Update
+from workbench.judge.verdicts import Verdict
+from workbench.models.classifier import Classifier
+from workbench.models.twin import to_levels
+from workbench.models.vlm import Vlm
+from workbench.samples import Sample
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A clean picture that is about to be attacked."""
+
+    sample: Sample
+    image: Image.Image
+    seed: int
+    steps_done: int = 0
+    so_far: Image.Image | None = None
+    """Where an interrupted attack had got to."""
+
+
+@dataclass(frozen=True)
+class Saved:
+    """A picture's two files, as the judge gets them."""
+
+    stem: str
+    clean: Path
+    adversarial: Path
+    in_detail: bool
+
+
+Glimpse = Callable[[Tensor], list[tuple[str, str]]]
+"""From the first image of a batch, in levels, to what the tuned model makes of it."""
+
+
+class Method(ABC):
+    """One kind of attack, with its model loaded and its inputs checked."""
+
+    model: Classifier | Vlm
+    samples: list[Sample]
+    batch_size: int = 1
+    inputs: Any = None
+    """Whatever else the result depends on and the settings only point to, such as a file's contents."""
+
+    @abstractmethod
+    def assemble(self, subjects: Sequence[Subject]) -> tuple[Attack, Glimpse]: ...
+
+    @abstractmethod
+    def judge(self, files: Sequence[Saved]) -> Iterator[Verdict]: ...
+
+    def can_share_batch(self, one: Image.Image, other: Image.Image) -> bool:
+        return True
+
+
+def assemble(
+    settings: Settings,
+    subjects: Sequence[Subject],
+    device: torch.device,
+    views: Sequence[View],
+    objective: Objective,
+    start: Callable[[PerImage], Tensor] | None = None,
+    rival: Rival | None = None,
+) -> Attack:
+    """Add the perturbation and the update that the settings name."""
+    images = [to_levels(subject.image).to(device) for subject in subjects]
+    done = subjects[0].steps_done
+    space = {"linf": Linf, "l2": L2}[settings.norm](images, settings.eps_levels)
+    updates: dict[str, Update] = {
+        "steepest": Steepest(space.steepest),
+        "momentum": Momentum(space.steepest, settings.momentum),
+        "adam": Adam(space.unit, settings.momentum),
+    }
+    if done:
+        first = space.stack([to_levels(s.so_far or s.image).to(device) for s in subjects]) - space.clean
+    elif start:
+        first = start(space)
+    elif settings.start == "clean":
+        first = torch.zeros_like(space.clean)
+    else:
+        first = space.noise([torch.Generator().manual_seed(subject.seed) for subject in subjects])
+    return Attack(
+        space,
+        views,
+        objective,
+        updates[settings.update],
+        first,
+        settings.steps - done,
+        lambda step: settings.step_levels / (1 + settings.step_decay * (done + step)),
+        settings.early_stop,
+        settings.keep == "last",
+        rival,
+    )

@@ -1,0 +1,37 @@
+"""A settings model as a list of plain descriptions, from which flags and form fields are built."""
+
+import typing
+from dataclasses import dataclass
+from types import NoneType
+from typing import Annotated, Any, Literal
+
+from workbench.attacks.settings import Settings
+
+
+@dataclass(frozen=True)
+class SettingField:
+    name: str
+    type: type
+    choices: tuple[str, ...]
+    help: str
+    default: Any
+
+    @property
+    def flag(self) -> str:
+        return "--" + self.name.replace("_", "-")
+
+
+def fields_of(settings: type[Settings]) -> list[SettingField]:
+    return [
+        SettingField(name, *_plain(info.annotation), info.description or "", info.default)
+        for name, info in settings.model_fields.items()
+    ]
+
+
+def _plain(annotation: Any) -> tuple[type, tuple[str, ...]]:
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is Literal:
+        return str, arguments
+    if origin is Annotated or NoneType in arguments:
+        return _plain(arguments[0])
+    return annotation, ()

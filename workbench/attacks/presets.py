@@ -1,0 +1,104 @@
+"""Named recipes, and the step from a preset and its overrides to checked settings."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import ValidationError
+
+from workbench import paths
+from workbench.attacks.fields import fields_of
+from workbench.attacks.settings import Settings
+from workbench.errors import InputError, did_you_mean
+from workbench.tables import read_text
+
+S = TypeVar("S", bound=Settings)
+
+# Setting one of a pair withdraws a preset's value for the other.
+_ALTERNATIVES = (("target", "untargeted"), ("target", "targeted"), ("step_size", "relative_step"))
+
+
+@dataclass(frozen=True)
+class Preset:
+    name: str
+    description: str
+    values: dict[str, Any]
+
+
+def preset_names(settings: type[Settings]) -> list[str]:
+    """The bundled presets, the default first."""
+    default = settings.model_fields["preset"].default
+    return sorted(
+        (path.stem for path in (paths.PRESETS / settings.kind).glob("*.yaml")), key=lambda n: (n != default, n)
+    )
+
+
+def read_preset(settings: type[Settings], name: str) -> Preset:
+    known = preset_names(settings)
+    if name.lower() in known:
+        name, path = name.lower(), paths.PRESETS / settings.kind / f"{name.lower()}.yaml"
+    else:
+        path = Path(name).expanduser().absolute()
+        if not path.is_file():
+            raise InputError(f"'{name}' is neither a file nor one of the presets {', '.join(known)}.")
+        name = str(path)
+    try:
+        # Every value stays text, for the settings to read: YAML itself would make "target: no" false.
+        written = yaml.load(read_text(path), yaml.BaseLoader) or {}
+    except yaml.YAMLError as error:
+        raise InputError(f"'{path.name}' is not valid YAML ({' '.join(str(error).split())}).") from error
+    if not isinstance(written, dict):
+        raise InputError(f"'{path.name}' must hold settings, one 'name: value' a line.")
+    values = {str(key).lower().replace("-", "_"): value for key, value in written.items()}
+    for field in fields_of(settings):
+        value = values.get(field.name)
+        if value in ("", "null", "~"):
+            del values[field.name]
+        elif field.type is Path and isinstance(value, str):
+            values[field.name] = path.parent / Path(value).expanduser()
+    values.pop("source", None)
+    return Preset(name, str(values.pop("description", "")), values)
+
+
+def resolve(settings: type[S], given: Mapping[str, Any]) -> S:
+    """Lay the given values over their preset, and check the result."""
+    preset = read_preset(settings, str(given.get("preset") or settings.model_fields["preset"].default))
+    inherited = dict(preset.values)
+    for pair in _ALTERNATIVES:
+        for chosen, other in (pair, pair[::-1]):
+            if given.get(chosen) is not None and given[chosen] is not False:
+                inherited.pop(other, None)
+    values = {**inherited, **given, "preset": preset.name}
+    for field in fields_of(settings):
+        if field.choices and isinstance(values.get(field.name), str):
+            values[field.name] = values[field.name].strip().lower()
+    try:
+        return settings(**values)
+    except ValidationError as error:
+        raise InputError(_sentence(settings, error)) from None
+
+
+def changes(settings: Settings) -> dict[str, Any]:
+    """The values that `resolve` needs, beside the preset's name, to give these settings again."""
+    kind = type(settings)
+    base = resolve(kind, {"preset": settings.preset, "norm": settings.norm})
+    changed = {name: value for name, value in settings if value != getattr(base, name)}
+    if settings.norm != resolve(kind, {"preset": settings.preset}).norm:
+        changed["norm"] = settings.norm
+    return changed
+
+
+def _sentence(settings: type[Settings], error: ValidationError) -> str:
+    problem = error.errors()[0]
+    message = problem["msg"].removeprefix("Value error, ")
+    if not problem["loc"]:
+        return f"{message}."
+    name = str(problem["loc"][0])
+    if problem["type"] == "extra_forbidden":
+        return f"There is no setting '{name}'{did_you_mean(name, settings.model_fields)}"
+    if problem["type"] == "value_error":
+        return f"The setting '{name}' {message}."
+    should = message.removeprefix("Input ").removeprefix("String ").partition(", unable")[0]
+    return f"The setting '{name}' {should}, not '{str(problem['input'])[:40]}'."

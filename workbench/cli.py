@@ -1,0 +1,98 @@
+"""The `workbench` command. Nothing heavy is imported until the arguments are known to be good."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from workbench.attacks.fields import SettingField, fields_of
+from workbench.attacks.presets import preset_names, read_preset, resolve
+from workbench.attacks.settings import KINDS, Settings
+from workbench.errors import InputError, did_you_mean, explain, out_of_memory
+from workbench.models import catalogue
+from workbench.version import __version__
+
+_MAIN = ("images", "model", "target", "untargeted", "targeted", "labels", "preset", "eps", "out")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message[0].upper()}{message[1:]}.")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Return 0 when the run finished, fooled or not; 2 for bad input; 1 when memory ran out."""
+    try:
+        command, given = _parse(list(sys.argv[1:] if arguments is None else arguments))
+        if command == "ui":
+            from workbench.ui.page import serve
+
+            serve(**given)
+            return 0
+        settings = resolve(KINDS[command], given)
+        from workbench.terminal import run_in_terminal
+
+        return run_in_terminal(settings)
+    except KeyboardInterrupt:
+        return 130
+    except Exception as error:
+        if not isinstance(error, InputError) and not out_of_memory(error):
+            raise
+        print(f"workbench: {explain(error)}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+
+
+def _parse(arguments: list[str]) -> tuple[str, dict[str, Any]]:
+    if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("-h", "--help", "--version")):
+        arguments = ["ui", *arguments]
+    command = arguments[0]
+    if not command.startswith("-") and command not in ("ui", *KINDS):
+        raise InputError(f"There is no command '{command}'{did_you_mean(command, ['ui', *KINDS])}")
+    parsed, unknown = _parser().parse_known_args(arguments)
+    if unknown:
+        flags = [field.flag for field in fields_of(KINDS[command])] if command in KINDS else ["--host", "--port"]
+        word = unknown[0].partition("=")[0]
+        if not word.startswith("-"):
+            raise InputError(f"'{word}' belongs to no flag; put quotes around a value that has spaces.")
+        raise InputError(f"There is no flag '{word}'{did_you_mean(word, flags)}")
+    return command, vars(parsed)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="workbench", description="Test vision models against adversarial images.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    page = commands.add_parser("ui", help="Serve the page (the default).", allow_abbrev=False)
+    page.add_argument("--host", default="127.0.0.1", help="The address to listen on (default 127.0.0.1).")
+    page.add_argument("--port", type=int, help="By default, the first free one from 7860.")
+    for kind, settings in KINDS.items():
+        command = commands.add_parser(
+            kind,
+            help=settings.__doc__,
+            description=settings.__doc__,
+            usage=f"workbench {kind} [--images PATH] [--model MODEL] [--target TARGET] [more flags]",
+            epilog=_epilogue(settings),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            argument_default=argparse.SUPPRESS,
+            allow_abbrev=False,
+        )
+        more = command.add_argument_group("more settings (a flag overrides the preset)")
+        for field in fields_of(settings):
+            (command if field.name in _MAIN else more).add_argument(field.flag, **_flag(field))
+    return parser
+
+
+def _flag(field: SettingField) -> dict[str, Any]:
+    """Values stay text here: the settings check them, in the same words for every caller."""
+    if field.type is bool:
+        return {"action": argparse.BooleanOptionalAction, "help": field.help}
+    shown = field.name in _MAIN and isinstance(field.default, str) and field.default
+    metavar = "|".join(field.choices) or {Path: "PATH", int: "N", float: "X"}.get(field.type)
+    return {"metavar": metavar, "help": field.help + (f" Default: {field.default}." if shown else "")}
+
+
+def _epilogue(settings: type[Settings]) -> str:
+    presets = "".join(f"\n  {name:16}{read_preset(settings, name).description}" for name in preset_names(settings))
+    models = "".join(f"\n  {name:16}{entry.label}" for name, entry in catalogue.BY_KIND[settings.kind].items())
+    return f"presets:{presets}\n\nshort names of models:{models}"

@@ -1,0 +1,53 @@
+"""What a run reports as it goes. Events are plain and picklable, so they can cross processes."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Status:
+    """Work other than stepping: downloading, loading, judging."""
+
+    message: str
+    fraction: float | None = None
+
+
+@dataclass(frozen=True)
+class Preview:
+    """The image as it stands, and what the tuned model makes of it."""
+
+    jpeg: bytes
+    outputs: list[tuple[str, str]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Progress:
+    """One step of the attack. Its loss and success are estimates; only the judge's figures count."""
+
+    step: int
+    steps: int
+    images_done: int
+    images: int
+    loss: float | None
+    success: float | None
+    fraction: float
+    seconds_left: float | None
+    """At most this long: an attack may stop early."""
+    preview: Preview | None = None
+
+
+@dataclass(frozen=True)
+class Finished:
+    folder: Path
+
+
+@dataclass(frozen=True)
+class Answered:
+    """A question put to both images of a finished run."""
+
+    prompt: str
+    clean: str
+    adversarial: str
+
+
+Event = Status | Progress | Finished | Answered

@@ -1,0 +1,1 @@
+"""Scoring of saved files through stock models. Only this declares success."""

@@ -1,0 +1,65 @@
+"""What the judge finds. These models are part of the run folder's format, and need no torch."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+
+class Distortion(BaseModel):
+    linf: int
+    """In 8-bit levels."""
+    l2: float
+    """In [0, 1] units."""
+    psnr: float | None
+    """In decibels; None when the images are equal."""
+    ssim: float | None
+    """None when the image is smaller than any window."""
+
+
+class Trial(BaseModel):
+    """One chance to succeed: a prompt for a VLM, the image itself for a classifier."""
+
+    clean: str
+    adversarial: str
+    success: bool
+    already: bool
+    """The clean image met the goal too, so this trial says nothing about the attack."""
+    task: str | None = None
+    prompt: str | None = None
+
+
+class Guess(BaseModel):
+    index: int
+    name: str
+    probability: float
+
+
+class Reading(BaseModel):
+    """A classifier's view of one image."""
+
+    top: list[Guess]
+    attention: list[list[float]] | None = None
+    """Grad-CAM for the top class over the model's input, from 0 to 1."""
+
+
+class VlmVerdict(BaseModel):
+    kind: Literal["vlm"] = "vlm"
+    distortion: Distortion
+    trials: list[Trial]
+    max_tokens: int
+
+
+class ClassifierVerdict(BaseModel):
+    kind: Literal["classifier"] = "classifier"
+    distortion: Distortion
+    trials: list[Trial]
+    label: Guess
+    target: Guess | None
+    """Both with their probabilities on the adversarial image."""
+    clean: Reading
+    adversarial: Reading
+    window: tuple[float, float, float, float]
+    """The part of the image that the model sees: left, top, right, bottom, as shares of its size."""
+
+
+Verdict = VlmVerdict | ClassifierVerdict

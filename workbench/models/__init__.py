@@ -1,0 +1,1 @@
+"""Models: one adapter per family, preprocessing twins, and the tuned execution path."""

@@ -1,0 +1,133 @@
+"""From a model's name to a folder of weights on this machine."""
+
+import json
+import threading
+from collections.abc import Generator, Mapping
+from concurrent.futures import Future, wait
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub as hub
+from huggingface_hub import errors as hub_errors
+from tqdm import tqdm
+
+from workbench.errors import InputError, did_you_mean, first_line
+from workbench.events import Status
+from workbench.models.catalogue import Entry
+
+# Settings and vocabularies only: a repository's Python files are never fetched, let alone run.
+_SMALL_FILES = ["*.json", "*.txt", "*.jinja", "*.model"]
+_WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    source: str
+    """The Hugging Face id, or the folder's path."""
+    folder: Path
+    revision: str | None = None
+    processor: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        try:
+            return dict(json.loads((self.folder / "config.json").read_bytes()))
+        except (OSError, ValueError, TypeError) as error:
+            raise InputError(f"'{self.source}' is not a model: it has no readable config.json.") from error
+
+    @property
+    def files(self) -> list[Path]:
+        """The weight files."""
+        return next(filter(None, (sorted(self.folder.glob(pattern)) for pattern in _WEIGHTS)), [])
+
+
+def locate(name: str, catalogue: Mapping[str, Entry]) -> Generator[Status, None, Checkpoint]:
+    """Find a short name, folder, timm name or Hugging Face id, downloading it if need be."""
+    entry = catalogue.get(name.lower())
+    folder = Path(name).expanduser()
+    if not entry and folder.is_dir():
+        return Checkpoint(str(folder.resolve()), folder.resolve())
+    repo = entry.repo if entry else _repository(name, catalogue)
+    snapshot = _cached(repo) or (yield from _download(repo, catalogue))
+    return Checkpoint(repo, snapshot, snapshot.name, entry.processor if entry else {})
+
+
+def _repository(name: str, catalogue: Mapping[str, Entry]) -> str:
+    if "/" in name or "\\" in name:
+        try:
+            hub.utils.validate_repo_id(name)
+        except hub_errors.HFValidationError:
+            raise InputError(f"'{name}' is neither a model's folder nor a Hugging Face id.") from None
+        return name
+    import timm
+
+    known = timm.list_pretrained()
+    architectures = {full.partition(".")[0] for full in known}
+    if name not in known and name not in architectures:
+        raise InputError(f"There is no model '{name}'{did_you_mean(name, [*catalogue, *architectures, *known])}")
+    weights = timm.get_pretrained_cfg(name)
+    return f"timm/{weights.architecture}.{weights.tag}"
+
+
+def _patterns(weights: str) -> dict[str, Any]:
+    return {"allow_patterns": [*_SMALL_FILES, weights], "ignore_patterns": ["*/*"]}
+
+
+def _cached(repo: str) -> Path | None:
+    for weights in _WEIGHTS:
+        try:
+            folder = Path(hub.snapshot_download(repo, local_files_only=True, **_patterns(weights)))
+        except (hub_errors.LocalEntryNotFoundError, OSError):
+            continue
+        if any(folder.glob(weights)):
+            return folder
+    return None
+
+
+def _download(repo: str, catalogue: Mapping[str, Entry]) -> Generator[Status, None, Path]:
+    bars: list[tqdm[Any]] = []
+    result: Future[Path] = Future()
+
+    class Unseen(tqdm):  # type: ignore[type-arg]
+        """A progress bar that counts and draws nothing."""
+
+        def __init__(self, *args: Any, **kwargs: Any) -> None:
+            super().__init__(*args, **kwargs | {"disable": True})
+            if kwargs.get("unit") == "B":
+                bars.append(self)
+
+        def update(self, n: float | None = 1) -> None:
+            self.n += n or 0
+
+    def fetch() -> None:
+        try:
+            for weights in _WEIGHTS:
+                folder = Path(hub.snapshot_download(repo, tqdm_class=Unseen, **_patterns(weights)))
+                if any(folder.glob(weights)):
+                    break
+            result.set_result(folder)
+        except Exception as error:
+            result.set_exception(error)
+
+    yield Status(f"Downloading {repo}")
+    threading.Thread(target=fetch, daemon=True).start()
+    while wait([result], timeout=0.5).not_done:
+        done, total = max(((bar.n, bar.total or 0) for bar in bars), default=(0, 0))
+        if total > 10**6:
+            yield Status(f"Downloading {repo}: {done / 1e6:.0f} of {total / 1e6:.0f} MB", done / total)
+        else:
+            yield Status(f"Downloading {repo}")
+    try:
+        return result.result()
+    except hub_errors.GatedRepoError as error:
+        raise InputError(f"'{repo}' is gated: accept its terms on Hugging Face and run `hf auth login`.") from error
+    except hub_errors.RepositoryNotFoundError as error:
+        near = did_you_mean(repo, [entry.repo for entry in catalogue.values()])
+        raise InputError(f"There is no folder or Hugging Face model '{repo}'{near}") from error
+    except Exception as error:
+        cause = first_line(error.__cause__ or error)
+        near = did_you_mean(repo, {entry.repo for entry in catalogue.values()} - {repo})
+        if any(entry.repo == repo for entry in catalogue.values()):
+            near = "."
+        raise InputError(f"The download of '{repo}' failed ({cause}){near}") from error

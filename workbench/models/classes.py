@@ -1,0 +1,41 @@
+"""A classifier's classes, found by index or by name."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from workbench.errors import InputError, did_you_mean
+
+
+class Classes:
+    """Each description lists a class's synonyms, as in "tench, Tinca tinca"."""
+
+    def __init__(self, descriptions: Sequence[str]) -> None:
+        self.names = [description.split(",")[0].strip() for description in descriptions]
+        self._by_name: dict[str, set[int]] = defaultdict(set)
+        self._by_synonym: dict[str, set[int]] = defaultdict(set)
+        for index, description in enumerate(descriptions):
+            self._by_name[_key(self.names[index])].add(index)
+            for synonym in (description, *description.split(",")):
+                self._by_synonym[_key(synonym)].add(index)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def find(self, text: str) -> int:
+        key = _key(text)
+        if key.removesuffix(".0").isdecimal():
+            index = int(key.removesuffix(".0"))
+            if index >= len(self):
+                raise InputError(f"The model has no class {index}: its classes run from 0 to {len(self) - 1}.")
+            return index
+        found = sorted(self._by_name.get(key) or self._by_synonym.get(key, ()))
+        if not found:
+            raise InputError(f"The model has no class '{text}'{did_you_mean(key, self._by_synonym)}")
+        if len(found) > 1:
+            choices = " or ".join(f"{index} ({self.names[index]})" for index in found)
+            raise InputError(f"Several classes are called '{text}'; give the index: {choices}.")
+        return found[0]
+
+
+def _key(text: str) -> str:
+    return " ".join(text.replace("_", " ").casefold().split())

@@ -1,0 +1,89 @@
+"""An image classifier, seen two ways: stock for the judge, tuned and differentiable for the attack."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from workbench.errors import InputError
+from workbench.images import Size
+from workbench.models.classes import Classes
+from workbench.models.device import Hardware
+from workbench.models.identity import Identity
+from workbench.models.tuning import cast_products, tune_classifier
+from workbench.models.twin import Geometry, Normalisation, Resampler, Resampling, to_tensor
+
+Preprocess = Callable[[Image.Image], Tensor]
+
+
+@dataclass
+class Classifier:
+    identity: Identity
+    hardware: Hardware
+    classes: Classes
+    stock: nn.Module
+    """The unmodified fp32 model, from preprocessed pixels to logits."""
+    preprocess: Preprocess
+    """The stock processor."""
+    preprocess_uncropped: Preprocess
+    """The same without its resize and crop."""
+    geometry: Geometry | None
+    """None for a user's module, which takes pictures at their own size."""
+    _tuned: nn.Module | None = field(default=None, init=False)
+
+    def __post_init__(self) -> None:
+        self.stock.eval().requires_grad_(False).to(self.hardware.device, torch.float32)
+        self._normalise = Normalisation.measure(self.preprocess, self.hardware.device)
+
+    def squash(self, image: Image.Image) -> Image.Image:
+        """Resize to the model's input, cropping nothing."""
+        if not self.geometry:
+            raise InputError("A module states no input size, so it cannot take fit='squash'; resize inside it.")
+        return image.resize(self.geometry.size[::-1], self.geometry.resample)
+
+    def stock_pixels(self, images: Sequence[Image.Image], fit: str) -> Tensor:
+        pixels = [self.preprocess(i) if fit == "stock" else self.preprocess_uncropped(self.squash(i)) for i in images]
+        return torch.stack(pixels).to(self.hardware.device)
+
+    @torch.no_grad()
+    def stock_logits(self, images: Sequence[Image.Image], fit: str) -> Tensor:
+        batches = [images] if self.geometry else [list(same) for _, same in groupby(images, Size.of)]
+        return torch.cat([self.stock(self.stock_pixels(batch, fit)) for batch in batches]).cpu()
+
+    def resampling(self, size: Size, fit: str) -> Resampling:
+        if not self.geometry:
+            return Resampling.identity(size)
+        if fit == "squash":
+            return Resampling.of(size, self.geometry.size, self.geometry.resample)
+        return self.geometry.resampling(size)
+
+    def twin(self, sizes: Iterable[Size], fit: str) -> Resampler:
+        """The stock resize and crop, for a batch of pictures of these sizes."""
+        return Resampler([self.resampling(size, fit) for size in sizes], self.hardware.device)
+
+    def logits(self, x: Tensor) -> Tensor:
+        """The tuned path, from resized pictures in [0, 1] to fp32 logits."""
+        pixels = self._normalise(x)
+        if self._tuned is None:
+            self._tuned = cast_products(tune_classifier(self.stock, pixels[:1].detach()), self.hardware.dtype)
+        with self.hardware.autocast():
+            logits: Tensor = self._tuned(pixels)
+        return logits.float()
+
+
+def matching_geometry(source: str, preprocess: Preprocess, candidates: Iterable[Geometry]) -> Geometry:
+    """Return the candidate that reproduces the stock processor on noise, to within its rounding."""
+    cpu = torch.device("cpu")
+    probe = Image.fromarray(np.random.default_rng(0).integers(64, 192, (301, 419, 3), dtype=np.uint8))
+    expected = preprocess(probe)
+    normalise = Normalisation.measure(preprocess, cpu)
+    level = normalise.matrix.abs().sum(1).mean() / 255
+    for geometry in candidates:
+        twin = normalise(Resampler([geometry.resampling(Size.of(probe))], cpu)(to_tensor(probe)[None]))[0]
+        if twin.shape == expected.shape and (twin - expected).abs().mean() < level:
+            return geometry
+    raise InputError(f"'{source}' prepares pictures in a way that is not a resize and a centre crop.")

@@ -1,0 +1,123 @@
+"""Where classifiers come from: timm, transformers, or the user's own module."""
+
+import copy
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from workbench.errors import InputError, first_line
+from workbench.images import Size
+from workbench.models.checkpoints import Checkpoint
+from workbench.models.classes import Classes
+from workbench.models.classifier import Classifier, matching_geometry
+from workbench.models.device import Hardware
+from workbench.models.identity import Identity
+from workbench.models.pretrained import complete_model
+from workbench.models.twin import Geometry, to_tensor
+
+
+def from_checkpoint(checkpoint: Checkpoint, hardware: Hardware) -> Classifier:
+    load = _from_timm if "architecture" in checkpoint.config else _from_transformers
+    return load(checkpoint, hardware)
+
+
+def _from_timm(checkpoint: Checkpoint, hardware: Hardware) -> Classifier:
+    import timm
+    from timm.data.transforms import str_to_pil_interp
+    from torchvision.transforms import Compose
+
+    model: Any = timm.create_model(f"local-dir:{checkpoint.folder}", pretrained=True)
+    data = timm.data.resolve_model_data_config(model)
+    transform = timm.data.create_transform(**data)
+    size = Size(*data["input_size"][1:])
+    scaled = Size(*(math.floor(side / data["crop_pct"]) for side in size))
+    resample = str_to_pil_interp(data["interpolation"])
+    candidates = [Geometry(resize, size, resample, round) for resize in (min(scaled), scaled)]
+
+    described = model.pretrained_cfg.get("label_descriptions") or {}
+    names = [described.get(name, name) for name in model.pretrained_cfg.get("label_names") or []]
+    return Classifier(
+        Identity(library="timm", source=checkpoint.source, revision=checkpoint.revision),
+        hardware,
+        _classes(checkpoint.source, model.num_classes, names),
+        model,
+        transform,
+        Compose(transform.transforms[-2:]),
+        matching_geometry(checkpoint.source, transform, candidates),
+    )
+
+
+class _Logits(nn.Module):
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        logits: Tensor = self.model(pixel_values=pixels).logits
+        return logits
+
+
+def _from_transformers(checkpoint: Checkpoint, hardware: Hardware) -> Classifier:
+    from transformers import AutoImageProcessor, AutoModelForImageClassification
+
+    model = complete_model(AutoModelForImageClassification, checkpoint, "an image classifier", torch.float32)
+    processor = AutoImageProcessor.from_pretrained(checkpoint.folder, trust_remote_code=False)
+
+    def preprocess(image: Image.Image, **changes: bool) -> Tensor:
+        pixels: Tensor = processor(image, return_tensors="pt", **changes)["pixel_values"][0]
+        return pixels
+
+    size = Size(*preprocess(Image.new("RGB", (64, 64))).shape[1:])
+    labels = model.config.id2label
+    return Classifier(
+        Identity(library="transformers", source=checkpoint.source, revision=checkpoint.revision),
+        hardware,
+        _classes(checkpoint.source, len(labels), [labels[index] for index in sorted(labels)]),
+        _Logits(model),
+        preprocess,
+        lambda image: preprocess(image, do_resize=False, do_center_crop=False),
+        matching_geometry(checkpoint.source, preprocess, _readings(processor, size)),
+    )
+
+
+def _readings(processor: Any, size: Size) -> Iterator[Geometry]:
+    """What a processor's settings may mean. The same fields mean different things across families."""
+    stated = processor.size
+    exact = Size(stated.height, stated.width) if stated.height else Size(*[stated.shortest_edge or size.height] * 2)
+    for share in (1, getattr(processor, "crop_pct", None) or 224 / 256):
+        scaled = Size(*(int(side / share) for side in exact))
+        for resize in (scaled, min(scaled)):
+            yield Geometry(resize, size, int(processor.resample))
+
+
+def from_module(module: nn.Module, hardware: Hardware, example: Image.Image) -> Classifier:
+    """Wrap a copy of a module that maps pictures in [0, 1] to logits. The original is not touched."""
+    name = type(module).__name__
+    model = copy.deepcopy(module).eval().to(hardware.device, torch.float32)
+    try:
+        with torch.no_grad():
+            logits = model(to_tensor(example)[None].to(hardware.device))
+    except (RuntimeError, AssertionError) as error:
+        size = f"{example.width}×{example.height}"
+        raise InputError(f"{name} cannot take a {size} picture ({first_line(error)}); resize inside it.") from error
+    if not isinstance(logits, Tensor) or logits.ndim != 2:
+        raise InputError(f"{name} must return one tensor of logits, with a row for each picture.")
+    classes = _classes(name, logits.shape[1], [])
+    return Classifier(Identity(library="module", source=name), hardware, classes, model, to_tensor, to_tensor, None)
+
+
+def _classes(source: str, count: int, names: list[str]) -> Classes:
+    """Use the checkpoint's names; else ImageNet's, if the count is that of an ImageNet; else indices."""
+    if count < 2:
+        raise InputError(f"'{source}' does not score two or more classes, so it is not a classifier.")
+    if len(names) == count:
+        return Classes(names)
+    from timm.data import ImageNetInfo, infer_imagenet_subset
+
+    if subset := infer_imagenet_subset({"num_classes": count}):
+        return Classes(list(ImageNetInfo(subset).label_descriptions(detailed=False)))
+    return Classes([f"class {index}" for index in range(count)])

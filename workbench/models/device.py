@@ -1,0 +1,64 @@
+"""Which device runs a model, and in what precision."""
+
+import ctypes
+import platform
+from dataclasses import dataclass
+from typing import Self
+
+import psutil
+import torch
+
+from workbench.errors import InputError
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    dtype: torch.dtype
+    """What the attack computes in."""
+
+    @classmethod
+    def choose(cls, device: str = "auto", precision: str = "auto") -> Self:
+        chosen = _device(device)
+        if chosen.type == "cpu":
+            _keep_freed_memory()
+        return cls(chosen, torch.bfloat16 if precision == "auto" and _has_bf16(chosen) else torch.float32)
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
+
+    @property
+    def memory(self) -> int:
+        if self.device.type == "cuda":
+            return int(torch.cuda.get_device_properties(self.device).total_memory)
+        return psutil.virtual_memory().total
+
+
+def _device(name: str) -> torch.device:
+    present = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    present += ["mps"] * torch.backends.mps.is_available() + ["cpu"]
+    wanted = {"auto": present[0], "cuda": "cuda:0"}.get(name, name)
+    if wanted not in present:
+        raise InputError(f"There is no device '{name}' here; choose auto or {', '.join(present)}.")
+    return torch.device(wanted)
+
+
+def _has_bf16(device: torch.device) -> bool:
+    """Only native support counts: emulated bf16 is many times slower than fp32."""
+    if device.type == "cuda":
+        return bool(torch.cuda.get_device_capability(device)[0] >= 8)
+    has = torch.cpu.get_capabilities().get
+    return device.type == "cpu" and bool(has("avx512_bf16") or has("amx_bf16"))
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from handing each step's activations back to the kernel and faulting them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        m_trim_threshold, m_mmap_max = -1, -4
+        libc = ctypes.CDLL(None)
+        libc.mallopt(m_mmap_max, 0)
+        libc.mallopt(m_trim_threshold, 2**31 - 1)
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")

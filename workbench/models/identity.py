@@ -1,0 +1,17 @@
+"""Exactly which weights and processor a result belongs to."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+
+class Identity(BaseModel, frozen=True):
+    library: Literal["timm", "transformers", "module"]
+    source: str
+    """A Hugging Face id, a folder, or a module's class."""
+    revision: str | None = None
+    processor: dict[str, Any] = {}
+    """Departures from the stock processor."""
+    family: str | None = None
+    """A vision-language model's `model_type`."""
+    judge_dtype: str = "float32"

@@ -1,0 +1,85 @@
+"""Models by name, loaded on first use and kept within a memory budget."""
+
+import gc
+import os
+from collections import OrderedDict
+from collections.abc import Callable, Generator, Hashable, Mapping
+from typing import Any, TypeVar
+
+import torch
+
+from workbench.errors import InputError, first_line, out_of_memory
+from workbench.events import Status
+from workbench.models import catalogue, classifier_sources
+from workbench.models.blip import Blip
+from workbench.models.checkpoints import Checkpoint, locate
+from workbench.models.classifier import Classifier
+from workbench.models.device import Hardware
+from workbench.models.smolvlm import SmolVlm
+from workbench.models.vlm import Vlm
+
+Model = TypeVar("Model", Classifier, Vlm)
+
+FAMILIES: dict[str, type[Vlm]] = {"idefics3": SmolVlm, "smolvlm": SmolVlm, "blip": Blip}
+
+_cache: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+
+
+def load_classifier(name: str, hardware: Hardware) -> Generator[Status, None, Classifier]:
+    if name.lower() in catalogue.VLMS:
+        raise InputError(f"'{name}' is a vision-language model, not a classifier.")
+    return _load(name, catalogue.CLASSIFIERS, classifier_sources.from_checkpoint, hardware)
+
+
+def load_vlm(name: str, hardware: Hardware) -> Generator[Status, None, Vlm]:
+    if name.lower() in catalogue.CLASSIFIERS:
+        raise InputError(f"'{name}' is a classifier, not a vision-language model.")
+    return _load(name, catalogue.VLMS, _vlm, hardware)
+
+
+def _vlm(checkpoint: Checkpoint, hardware: Hardware) -> Vlm:
+    family = FAMILIES.get(checkpoint.config.get("model_type", ""))
+    if not family:
+        raise InputError(f"'{checkpoint.source}' is not a supported vision-language model (SmolVLM or BLIP-VQA).")
+    return family(checkpoint, hardware)
+
+
+def _load(
+    name: str,
+    entries: Mapping[str, catalogue.Entry],
+    build: Callable[[Checkpoint, Hardware], Model],
+    hardware: Hardware,
+) -> Generator[Status, None, Model]:
+    checkpoint = yield from locate(name, entries)
+    files = [file.stat() for file in checkpoint.files]
+    # A folder that is saved over, as during fine-tuning, is another model.
+    key = (build, repr(checkpoint), hardware, *(file.st_mtime_ns for file in files))
+    if key not in _cache:
+        yield Status(f"Loading {checkpoint.source}")
+        # Either half-precision weights are widened, or a tuned copy stands beside the stock one.
+        size = 2 * sum(file.st_size for file in files)
+        _evict_down_to(_budget(hardware) - size)
+        try:
+            _cache[key] = build(checkpoint, hardware), size
+        except Exception as error:
+            if isinstance(error, InputError) or out_of_memory(error):
+                raise
+            raise InputError(f"'{checkpoint.source}' cannot be loaded ({first_line(error)}).") from error
+    _cache.move_to_end(key)
+    model: Model = _cache[key][0]
+    return model
+
+
+def _budget(hardware: Hardware) -> float:
+    gigabytes = os.environ.get("WORKBENCH_CACHE_GB")
+    try:
+        return float(gigabytes) * 2**30 if gigabytes else hardware.memory / 3
+    except ValueError:
+        raise InputError(f"WORKBENCH_CACHE_GB must be a number, not '{gigabytes}'.") from None
+
+
+def _evict_down_to(size: float) -> None:
+    while _cache and sum(held for _, held in _cache.values()) > size:
+        _cache.popitem(last=False)
+        gc.collect()
+        torch.cuda.empty_cache()

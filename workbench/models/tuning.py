@@ -1,0 +1,92 @@
+"""The tuned execution path: copies of a model that give the same logits sooner."""
+
+import copy
+from collections.abc import Callable
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_weights
+
+M = TypeVar("M", bound=nn.Module)
+
+
+def shallow_copy(model: M) -> M:
+    """Copy the modules and share the tensors: the copy can be rewired at no cost in memory."""
+    return copy.deepcopy(model, {id(tensor): tensor for tensor in (*model.parameters(), *model.buffers())})
+
+
+def cast_products(model: M, dtype: torch.dtype) -> M:
+    """Hold the weights of matrix products in `dtype`, so that autocast need not convert them each step."""
+    for module in model.modules():
+        if isinstance(module, nn.Linear | nn.Conv2d):
+            _convert(module, lambda tensor: tensor.to(dtype))
+    return model
+
+
+def _convert(module: nn.Module, change: Callable[[Tensor], Tensor]) -> None:
+    """Give a module new parameters, leaving the old ones as they are for whoever shares them."""
+    for name, parameter in list(module.named_parameters(recurse=False)):
+        setattr(module, name, nn.Parameter(change(parameter.detach()), requires_grad=False))
+
+
+def tune_classifier(stock: nn.Module, example: Tensor) -> nn.Module:
+    """Return a copy with folded batch norm and channels-last, as far as its logits stay the same.
+
+    The rewrite is checked on `example` because a model may use a convolution's output twice, or
+    assume a memory layout, and nothing short of running it shows that.
+    """
+    with torch.no_grad():
+        expected = stock(example)
+        for fold in (True, False):
+            try:
+                tuned = shallow_copy(stock)
+                if fold:
+                    _fold_batch_norm(tuned, example)
+                tuned = _ChannelsLast(tuned)
+                if (tuned(example) - expected).abs().max() <= 5e-3 * expected.abs().max():
+                    return tuned
+            except (RuntimeError, AttributeError):
+                continue
+    return shallow_copy(stock)
+
+
+class _ChannelsLast(nn.Module):
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+        for module in model.modules():
+            if isinstance(module, nn.Conv2d):
+                _convert(module, lambda t: t.to(memory_format=torch.channels_last) if t.ndim == 4 else t)
+
+    def forward(self, x: Tensor) -> Tensor:
+        logits: Tensor = self.model(x.contiguous(memory_format=torch.channels_last))
+        return logits
+
+
+def _fold_batch_norm(model: nn.Module, example: Tensor) -> None:
+    """Merge each batch norm into the convolution that feeds it, found by watching one pass."""
+    outputs: dict[int, tuple[Tensor, nn.Conv2d]] = {}
+    feeds: dict[nn.Module, nn.Conv2d] = {}
+
+    def note_output(conv: nn.Conv2d, _: object, output: Tensor) -> None:
+        outputs[id(output)] = output, conv
+
+    def note_input(norm: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        if id(inputs[0]) in outputs:
+            feeds[norm] = outputs[id(inputs[0])][1]
+
+    hooks = [m.register_forward_hook(note_output) for m in model.modules() if isinstance(m, nn.Conv2d)]
+    hooks += [m.register_forward_pre_hook(note_input) for m in model.modules() if isinstance(m, nn.BatchNorm2d)]
+    model(example)
+    for hook in hooks:
+        hook.remove()
+    for name, norm in list(model.named_modules()):
+        conv = feeds.get(norm)
+        if conv is None or norm.running_mean is None or norm.running_var is None:
+            continue
+        conv.weight, conv.bias = fuse_conv_bn_weights(
+            conv.weight, conv.bias, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
+        )
+        # timm keeps the activation inside the norm, as a child module.
+        model.set_submodule(name, nn.Sequential(*norm.children()))

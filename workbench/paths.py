@@ -1,0 +1,18 @@
+"""Where the bundled files lie, and where runs go."""
+
+import os
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+_PACKAGE = Path(__file__).parent
+# A wheel carries these folders inside the package; a checkout has them beside it.
+_ROOT = _PACKAGE if (_PACKAGE / "assets").is_dir() else _PACKAGE.parent
+
+PRESETS = _ROOT / "presets"
+PHOTOS = _ROOT / "assets" / "photos"
+PROMPTS = _ROOT / "assets" / "prompts"
+
+
+def runs_folder() -> Path:
+    return Path(os.environ.get("WORKBENCH_RUNS") or user_data_path("robustness-workbench") / "runs")

@@ -1,0 +1,177 @@
+"""A run's first phase: attack each image, and keep its best result on disk."""
+
+import hashlib
+import time
+import zlib
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from workbench.attacks.base import Glimpse, Method, Subject
+from workbench.attacks.settings import Settings
+from workbench.engine.loop import Attack, State, optimise
+from workbench.errors import InputError
+from workbench.events import Preview, Progress
+from workbench.images import png_bytes, preview_bytes, read_image
+from workbench.models.twin import to_image
+from workbench.runs.folder import Run, write_file
+from workbench.runs.records import Ending, ImageRecord
+from workbench.samples import Sample
+
+_CHECKPOINT_SECONDS = 5
+_PREVIEW_SECONDS = 1
+# A preview decodes answers. Where that is slow, previews come less often, to stay this share of the time.
+_PREVIEW_SHARE = 1 / 8
+
+
+@dataclass
+class AttackPhase:
+    run: Run
+    method: Method
+    settings: Settings
+    stop: Callable[[], bool]
+    previews: bool
+    _began: float = field(default_factory=time.monotonic)
+    _passed: int = 0
+    """Images that needed no work: unreadable, or finished in an earlier run."""
+    _attacked: int = 0
+    _next_preview: float = 0
+
+    def events(self) -> Generator[Progress, None, bool]:
+        """Attack what is left to attack, and return whether that came to its end."""
+        for batch in self._batches():
+            if self._attacked and self._interruption():
+                return False
+            if not (yield from self._attack(batch)):
+                return False
+            self._attacked += len(batch)
+        if len(self.run.manifest.unreadable) == len(self.method.samples):
+            raise InputError(self.run.manifest.unreadable[0])
+        return True
+
+    def _interruption(self) -> Ending | None:
+        limit = self.settings.time_limit
+        if limit and time.monotonic() - self._began >= limit:
+            return "time-limit"
+        return "stopped" if self.stop() else None
+
+    def _batches(self) -> Iterator[list[Subject]]:
+        """Read images only as they are needed, so that memory does not grow with the folder."""
+        batch: list[Subject] = []
+        for sample in self.method.samples:
+            subject = self._subject(sample)
+            if subject is None:
+                self._passed += 1
+                continue
+            if batch and not (
+                subject.steps_done == batch[0].steps_done and self.method.can_share_batch(subject.image, batch[0].image)
+            ):
+                yield batch
+                batch = []
+            batch.append(subject)
+            if len(batch) == self.method.batch_size:
+                yield batch
+                batch = []
+        if batch:
+            yield batch
+
+    def _subject(self, sample: Sample) -> Subject | None:
+        earlier = self.run.record(sample.stem)
+        if earlier and earlier.sha256 != _digest(sample.path):
+            raise InputError(f"'{sample.path.name}' has changed since this run began; choose another output folder.")
+        if earlier and earlier.attacked:
+            return None
+        try:
+            image = read_image(sample.path, self.settings.max_side)
+        except InputError as error:
+            self.run.manifest.unreadable.append(str(error))
+            return None
+        if self.settings.fit == "squash":
+            image = self.method.model.squash(image)
+        seed = zlib.crc32(sample.stem.encode(), self.settings.seed)
+        if earlier:
+            return Subject(sample, image, seed, earlier.steps, read_image(self.run.adversarial(sample.stem)))
+        return Subject(sample, image, seed)
+
+    def _attack(self, batch: list[Subject]) -> Generator[Progress, None, bool]:
+        began = saved_at = time.monotonic()
+        attack, glimpse = self.method.assemble(batch)
+        unsaved = dict(enumerate(batch))
+        state = ending = None
+
+        def save(state: State, ending: Ending, only_finished: bool = False) -> None:
+            images, finished = attack.perturbation.unstack(state.best), state.finished.tolist()
+            for index, subject in list(unsaved.items()):
+                if finished[index] or not only_finished:
+                    steps = int(state.steps_used[index])
+                    ended = ("steps" if steps == attack.steps else "success") if finished[index] else ending
+                    adversarial = png_bytes(to_image(images[index]))
+                    self._save(subject, adversarial, ended, steps, len(batch), time.monotonic() - began)
+                if finished[index]:
+                    del unsaved[index]
+
+        try:
+            for state in optimise(attack):
+                due = time.monotonic() - saved_at >= _CHECKPOINT_SECONDS
+                save(state, "interrupted", only_finished=not due)
+                saved_at = time.monotonic() if due else saved_at
+                yield self._progress(batch, attack, state, glimpse)
+                if unsaved and (ending := self._interruption()):
+                    break
+        finally:
+            if state is not None:
+                save(state, ending or "interrupted")
+        return not unsaved
+
+    def _save(self, subject: Subject, png: bytes, ended: Ending, steps: int, batch_size: int, seconds: float) -> None:
+        """Write in an order that never leaves a record describing another image than the one on disk."""
+        run, sample = self.run, subject.sample
+        earlier = run.record(sample.stem)
+        if earlier is None:
+            write_file(run.clean(sample.stem), png_bytes(subject.image))
+        elif earlier.verdict:
+            run.save_record(earlier.model_copy(update={"verdict": None}))
+        write_file(run.adversarial(sample.stem), png)
+        run.save_record(
+            ImageRecord(
+                stem=sample.stem,
+                source=sample.path.name,
+                sha256=earlier.sha256 if earlier else _digest(sample.path),
+                ended=ended,
+                steps=subject.steps_done + steps,
+                batch_size=batch_size,
+                seconds=round(seconds, 3),
+            )
+        )
+
+    def _progress(self, batch: list[Subject], attack: Attack, state: State, glimpse: Glimpse) -> Progress:
+        now = time.monotonic()
+        finished = int(state.finished.sum())
+        total = len(self.method.samples)
+        worked = self._attacked + finished + (len(batch) - finished) * state.step / max(1, attack.steps)
+        elapsed = now - self._began
+        left = elapsed * (total - self._passed - worked) / worked if worked else None
+        if limit := self.settings.time_limit:
+            left = max(0, min(limit - elapsed, limit if left is None else left))
+        preview = None
+        if self.previews and now >= self._next_preview:
+            picture = to_image(attack.perturbation.unstack(state.current)[0])
+            preview = Preview(preview_bytes(picture), glimpse(state.current[0]))
+            self._next_preview = now + max(_PREVIEW_SECONDS, (time.monotonic() - now) / _PREVIEW_SHARE)
+        measured = not (attack.keep_last and state.step == attack.steps)
+        return Progress(
+            step=batch[0].steps_done + state.step,
+            steps=self.settings.steps,
+            images_done=self._passed + self._attacked + finished,
+            images=total,
+            loss=state.loss.mean().item() if measured else None,
+            success=state.success.mean().item() if measured else None,
+            fraction=(self._passed + worked) / total,
+            seconds_left=left,
+            preview=preview,
+        )
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,128 @@
+"""A run on disk: reading it, and writing each of its files whole or not at all."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, ValidationError
+
+from workbench import paths
+from workbench.errors import InputError
+from workbench.runs.records import FORMAT, ImageRecord, Manifest, Summary
+
+
+class Run:
+    """A run folder. Opening one needs no torch and loads no model."""
+
+    def __init__(self, folder: Path, manifest: Manifest) -> None:
+        self.folder, self.manifest = folder, manifest
+
+    @classmethod
+    def open(cls, folder: str | Path) -> Self:
+        folder = Path(folder)
+        try:
+            stored = json.loads((folder / "run.json").read_bytes())
+            if stored["format"] > FORMAT:
+                raise InputError(f"'{folder}' was written by a newer release (format {stored['format']}); upgrade.")
+            return cls(folder, Manifest.model_validate(stored))
+        except (OSError, json.JSONDecodeError, UnicodeError, ValidationError, KeyError, TypeError) as error:
+            raise InputError(f"'{folder}' is not a run folder: it has no readable run.json.") from error
+
+    @classmethod
+    def start(cls, out: Path | None, manifest: Manifest) -> Self:
+        """Begin a run, or take up the one in `out` if it is the same job. Nothing else is overwritten."""
+        run = cls(out or _new_folder(manifest), manifest)
+        if (run.folder / "run.json").exists():
+            earlier = cls.open(run.folder).manifest
+            if difference := _difference(earlier, manifest):
+                raise InputError(f"'{run.folder}' holds a run with {difference}; choose another output folder.")
+            manifest.created = earlier.created
+            manifest.timings = earlier.timings
+        run.save()
+        return run
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.folder)!r}, status={self.manifest.status!r})"
+
+    @property
+    def summary(self) -> Summary | None:
+        return self.manifest.summary
+
+    def clean(self, stem: str) -> Path:
+        return self.folder / "clean" / f"{stem}.png"
+
+    def adversarial(self, stem: str) -> Path:
+        return self.folder / "adversarial" / f"{stem}.png"
+
+    def record(self, stem: str) -> ImageRecord | None:
+        path = self._record_path(stem)
+        return ImageRecord.model_validate_json(path.read_bytes()) if path.exists() else None
+
+    def records(self) -> Iterator[ImageRecord]:
+        for path in sorted((self.folder / "records").glob("*.json")):
+            yield ImageRecord.model_validate_json(path.read_bytes())
+
+    def save(self) -> None:
+        _write_json(self.folder / "run.json", self.manifest)
+
+    def save_record(self, record: ImageRecord) -> None:
+        _write_json(self._record_path(record.stem), record)
+
+    def _record_path(self, stem: str) -> Path:
+        return self.folder / "records" / f"{stem}.json"
+
+
+def check_out(out: Path | None) -> None:
+    """Refuse a folder that holds anything but a run, before any time is spent."""
+    if out is None or not out.exists() or (out / "run.json").exists():
+        return
+    if not out.is_dir() or any(not path.name.startswith(".") for path in out.iterdir()):
+        raise InputError(f"'{out}' already exists and is not a run; choose a new or empty folder.")
+
+
+def write_file(path: Path, content: bytes) -> None:
+    partial = path.with_name(f".{os.getpid()}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            partial.write_bytes(content)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"'{path}' cannot be written ({error.strerror}).") from error
+
+
+def _write_json(path: Path, model: BaseModel) -> None:
+    write_file(path, model.model_dump_json(indent=1).encode())
+
+
+def _new_folder(manifest: Manifest) -> Path:
+    model = re.sub(r"[^\w.-]+", "-", Path(manifest.settings["model"]).name)[:40]
+    name = f"{datetime.now():%Y%m%d-%H%M%S}-{manifest.kind}-{model}"
+    for number in count(1):
+        folder = paths.runs_folder() / (name if number == 1 else f"{name}-{number}")
+        try:
+            folder.mkdir(parents=True)
+        except FileExistsError:
+            continue
+        break
+    return folder
+
+
+def _difference(earlier: Manifest, now: Manifest) -> str | None:
+    """Name what keeps two runs from being one job. Where and how fast a job runs is no part of it."""
+    if earlier.kind != now.kind:
+        return "another kind of attack"
+    for name, value in now.settings.items():
+        was = earlier.settings.get(name, value)
+        if was != value and name not in ("out", "time_limit", "device", "batch_size"):
+            return f"other settings ({name} was {was}, and is now {value})"
+    if earlier.model.model_dump(exclude={"judge_dtype"}) != now.model.model_dump(exclude={"judge_dtype"}):
+        return "other weights"
+    return "other prompts or labels" if earlier.inputs != now.inputs else None

@@ -1,0 +1,102 @@
+"""How to get a result again: the command that repeats it, and stock code that checks it."""
+
+import shlex
+
+from workbench.attacks.fields import fields_of
+from workbench.attacks.presets import changes
+from workbench.attacks.settings import Settings
+from workbench.judge.verdicts import Verdict, VlmVerdict
+from workbench.models.identity import Identity
+from workbench.runs.records import Manifest
+
+
+def command_line(settings: Settings) -> str:
+    values = {name: getattr(settings, name) for name in ("images", "model", "target", "preset", "eps")}
+    values |= changes(settings)
+    words = ["workbench", settings.kind]
+    for field in fields_of(type(settings)):
+        value = values.get(field.name)
+        if value is None or field.name == "out":
+            continue
+        if field.type is bool:
+            words.append(field.flag if value else f"--no-{field.flag[2:]}")
+        else:
+            words += [f"{field.flag}={value}"] if str(value).startswith("-") else [field.flag, str(value)]
+    return shlex.join(words)
+
+
+def snippet(manifest: Manifest, verdict: Verdict, file: str) -> str | None:
+    """Python that puts `file` to the stock model and uses nothing from this package."""
+    model, squash = manifest.model, manifest.settings["fit"] == "squash"
+    if isinstance(verdict, VlmVerdict):
+        return _vlm(model, verdict, file)
+    if model.library == "module":
+        return None
+    return (_timm if model.library == "timm" else _transformers)(model, squash, file)
+
+
+def _origin(model: Identity) -> str:
+    revision = f", revision={model.revision!r}" if model.revision else ""
+    return f"weights = dict(pretrained_model_name_or_path={model.source!r}{revision})"
+
+
+def _vlm(model: Identity, verdict: VlmVerdict, file: str) -> str:
+    prompts = "".join(f"    {prompt!r},\n" for prompt in {t.task: t.prompt for t in reversed(verdict.trials)}.values())
+    changed = "".join(f", {name}={value!r}" for name, value in model.processor.items())
+    if model.family == "blip":
+        loader, text, start = "BlipForQuestionAnswering", "    text = prompt\n", ""
+    else:
+        loader, start = "AutoModelForImageTextToText", ", inputs.input_ids.shape[1]:"
+        text = (
+            "    content = [{'type': 'image'}, {'type': 'text', 'text': prompt}]\n"
+            "    text = processor.apply_chat_template([{'role': 'user', 'content': content}], "
+            "add_generation_prompt=True)\n"
+        )
+    return f"""\
+import torch
+from PIL import Image
+from transformers import AutoProcessor, {loader}
+
+{_origin(model)}
+processor = AutoProcessor.from_pretrained(**weights{changed})
+model = {loader}.from_pretrained(**weights, dtype=torch.{model.judge_dtype})
+image = Image.open({file!r})
+
+for prompt in [
+{prompts}]:
+{text}    inputs = processor(images=[image], text=text, return_tensors='pt').to(model.dtype)
+    output = model.generate(**inputs, max_new_tokens={verdict.max_tokens}, do_sample=False)
+    print(prompt, '->', processor.decode(output[0{start}], skip_special_tokens=True).strip())
+"""
+
+
+def _timm(model: Identity, squash: bool, file: str) -> str:
+    name = f"hf-hub:{model.source}@{model.revision}" if model.revision else f"local-dir:{model.source}"
+    config = "timm.data.resolve_model_data_config(model)" + (" | {'crop_pct': 1.0}" if squash else "")
+    return f"""\
+import timm
+from PIL import Image
+
+model = timm.create_model({name!r}, pretrained=True).eval()
+transform = timm.data.create_transform(**{config})
+
+probabilities = model(transform(Image.open({file!r}))[None])[0].softmax(0)
+print(f'class {{probabilities.argmax()}}: {{probabilities.max():.1%}}')
+"""
+
+
+def _transformers(model: Identity, squash: bool, file: str) -> str:
+    uncropped = ", do_resize=False, do_center_crop=False" if squash else ""
+    return f"""\
+import torch
+from PIL import Image
+from transformers import AutoImageProcessor, AutoModelForImageClassification
+
+{_origin(model)}
+processor = AutoImageProcessor.from_pretrained(**weights)
+model = AutoModelForImageClassification.from_pretrained(**weights, dtype=torch.float32)
+
+inputs = processor(Image.open({file!r}), return_tensors='pt'{uncropped})
+probabilities = model(**inputs).logits[0].softmax(0)
+print(f'class {{probabilities.argmax()}}: {{probabilities.max():.1%}}')
+"""

@@ -1,0 +1,74 @@
+"""The process that owns the device and the loaded models, so that its crash is not the page's."""
+
+import multiprocessing
+import signal
+import traceback
+from collections.abc import Iterator
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any
+
+from workbench.attacks.settings import Settings
+from workbench.errors import OUT_OF_MEMORY, InputError, explain
+from workbench.events import Event
+from workbench.runs.questions import Question
+
+Task = Settings | Question
+
+
+class TaskFailed(Exception):
+    """Carries the sentence to show."""
+
+
+class Worker:
+    def __init__(self) -> None:
+        context = multiprocessing.get_context("spawn")
+        # No lock, which a killed process would never give back.
+        self._stop = context.RawValue("b", False)
+        self._pipe, far_end = context.Pipe()
+        self.process = context.Process(target=_serve, args=(far_end, self._stop), daemon=True)
+        self.process.start()
+        far_end.close()
+
+    def perform(self, task: Task) -> Iterator[Event]:
+        """Hand over a task. A `stop` after this call applies to it."""
+        self._stop.value = False
+        with suppress(OSError):  # A dead worker shows when its answer is read.
+            self._pipe.send(task)
+        return self._events()
+
+    def _events(self) -> Iterator[Event]:
+        try:
+            while (message := self._pipe.recv()) is not None:
+                if isinstance(message, TaskFailed):
+                    raise message
+                yield message
+        except (EOFError, OSError):
+            self.process.join()
+            if self.process.exitcode == -9:
+                raise TaskFailed(f"The system ended the job, most likely for its size. {OUT_OF_MEMORY}") from None
+            raise TaskFailed(f"The job crashed (exit status {self.process.exitcode}); run it again.") from None
+
+    def stop(self) -> None:
+        self._stop.value = True
+
+
+def _serve(pipe: Connection, stop: Any) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    from workbench.runs.runner import run_events  # Slow, and done while the user is still choosing.
+
+    with suppress(EOFError, BrokenPipeError, ConnectionResetError):  # The page has gone.
+        while True:
+            task, ending = pipe.recv(), None
+            try:
+                if isinstance(task, Question):
+                    events = task.events()
+                else:
+                    events = run_events(task, stop=lambda: bool(stop.value), previews=True)
+                for event in events:
+                    pipe.send(event)
+            except Exception as error:
+                if not isinstance(error, InputError | BrokenPipeError):
+                    traceback.print_exc()
+                ending = TaskFailed(explain(error))
+            pipe.send(ending)

@@ -1,0 +1,70 @@
+"""What `--images` and `--labels` stand for: a list of files, each with a unique name."""
+
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+
+from workbench.errors import InputError
+from workbench.images import SUFFIXES
+from workbench.tables import read_table
+
+
+@dataclass(frozen=True)
+class Sample:
+    path: Path
+    stem: str
+    """The file's name in the run folder."""
+    label: str | None = None
+    target: str | None = None
+
+
+def find_samples(images: Path) -> list[Sample]:
+    """List a picture, the pictures in a folder, or those in its `images` subfolder."""
+    if images.is_file():
+        return [Sample(images, images.stem)]
+    if not images.is_dir():
+        raise InputError(f"There is no file or folder at '{images}'.")
+    paths = _pictures(images / "images") or _pictures(images)
+    if not paths:
+        raise InputError(f"The folder '{images}' holds no pictures (subfolders are not searched).")
+    # Names that differ only in case are one file on Windows and macOS.
+    reserved = {path.stem.casefold() for path in paths}
+    used: set[str] = set()
+    samples = []
+    for path in paths:
+        stem = path.stem
+        if stem.casefold() in used:
+            stem = next(s for n in count(2) if (s := f"{path.stem}-{n}").casefold() not in reserved)
+        used.add(stem.casefold())
+        reserved.add(stem.casefold())
+        samples.append(Sample(path, stem))
+    return samples
+
+
+def _pictures(folder: Path) -> list[Path]:
+    return sorted(
+        path
+        for path in folder.glob("*")
+        if path.suffix.lower() in SUFFIXES and not path.name.startswith(".") and path.is_file()
+    )
+
+
+def labels_in(images: Path) -> Path | None:
+    """Return the folder's own `labels.csv`, if it has one."""
+    return next((path for path in images.glob("*") if path.name.lower() == "labels.csv"), None)
+
+
+def with_labels(samples: list[Sample], labels: Path) -> list[Sample]:
+    """Give each sample its row of a `filename,label[,targeted_label]` table."""
+    rows: dict[str, dict[str, str]] = {}
+    for row in read_table(labels, "filename", "label"):
+        if rows.setdefault(row["filename"], row) != row:
+            raise InputError(f"'{labels.name}' has two different rows for '{row['filename']}'.")
+    any_case = {name.casefold(): row for name, row in rows.items()}
+    labelled = []
+    for sample in samples:
+        found = rows.get(sample.path.name) or any_case.get(sample.path.name.casefold())
+        if not found or not found["label"]:
+            raise InputError(f"'{labels.name}' has no label for '{sample.path.name}'.")
+        labelled.append(replace(sample, label=found["label"], target=found.get("targeted_label") or None))
+    return labelled

@@ -1,0 +1,46 @@
+"""Small text files as people save them: any letter case, separator, title line or empty row."""
+
+import csv
+import io
+from pathlib import Path
+
+from workbench.errors import InputError
+
+MAX_MEGABYTES = 64
+
+
+def read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_MEGABYTES * 2**20:
+            raise InputError(f"'{path.name}' is larger than {MAX_MEGABYTES} MB.")
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"'{path.name}' is not UTF-8 text; save it as UTF-8.") from None
+    except OSError as error:
+        raise InputError(f"'{path}' cannot be read ({error.strerror}).") from error
+
+
+def read_table(path: Path, *required: str) -> list[dict[str, str]]:
+    """Return the rows under the first line that names the required columns, keyed in lower case."""
+    text = read_text(path)
+    for separator in ",;\t|":
+        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        rows = ([cell.strip() for cell in row] for row in reader)
+        try:
+            for row in rows:
+                header = [cell.casefold().replace(" ", "_") for cell in row]
+                if set(required) <= set(header):
+                    return [_row(path, reader.line_num, header, r) for r in rows if any(r)]
+        except csv.Error as error:
+            raise InputError(f"'{path.name}', line {reader.line_num}, is not valid CSV ({error}).") from error
+    names = " and ".join(f"'{name}'" for name in required)
+    raise InputError(f"'{path.name}' needs a header row that names {names}.")
+
+
+def _row(path: Path, line: int, header: list[str], cells: list[str]) -> dict[str, str]:
+    if any(cells[len(header) :]):
+        raise InputError(
+            f"'{path.name}', line {line}, has more cells than the header; "
+            "put quotes around text that holds the separator."
+        )
+    return dict.fromkeys(header, "") | dict(zip(header, cells, strict=False))

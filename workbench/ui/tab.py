@@ -1,0 +1,109 @@
+"""What every attack's tab does: take a form, queue a job, follow it, and show what came of it."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator
+from typing import Any, ClassVar
+
+import gradio as gr
+
+from workbench.attacks.settings import Settings
+from workbench.errors import InputError
+from workbench.events import Finished
+from workbench.runs.folder import Run
+from workbench.runs.jobs import Job, JobQueue
+from workbench.runs.report import Exhibit, exhibit
+from workbench.ui.form import Form
+from workbench.ui.live import follow
+from workbench.ui.markup import widgets
+from workbench.ui.outcome import Outcome
+
+Updates = dict[Any, Any]
+
+
+def browser_memory(name: str) -> gr.BrowserState:
+    """A string that survives a reload. Gradio wants a key to scramble it with; nothing relies on that."""
+    return gr.BrowserState("", storage_key=f"workbench-{name}", secret="workbench")
+
+
+class AttackTab(ABC):
+    settings: ClassVar[type[Settings]]
+    label: ClassVar[str]
+    welcome: ClassVar[tuple[str, str]]
+    target_label: ClassVar[str]
+    example_target: ClassVar[str]
+
+    def __init__(self, queue: JobQueue) -> None:
+        self.queue, kind = queue, self.settings.kind
+        self.job_id = browser_memory(f"{kind}-job")
+        self.own: list[Any] = []
+        with gr.Tab(self.label, id=kind, elem_id=f"{kind}-tab") as self.tab, gr.Row():
+            with gr.Column(scale=3, min_width=320, elem_classes="wb-form"):
+                self.form = Form(self.settings, self.target_label, self.example_target)
+            with gr.Column(scale=7, min_width=320):
+                self._notice = gr.HTML(visible=False)
+                self._live = gr.HTML(widgets.welcome(*self.welcome))
+                self.outcome = Outcome(self.lay_out)
+
+    @abstractmethod
+    def lay_out(self) -> None:
+        """Add the parts of the outcome that are this tab's own, and list those that `show` fills in `own`."""
+
+    @abstractmethod
+    def show(self, run: Run, exhibit: Exhibit) -> Updates: ...
+
+    def wire(self, page: gr.Blocks) -> None:
+        form = self.form
+        form.wire(self._notice)
+        watched = [self._notice, self._live, form.run, form.stop, *self.outcome.components, *self.own]
+        form.run.click(self._run, form.components, [self.job_id, *watched])
+        form.stop.click(self._stop, self.job_id, None)
+        page.load(self._refill, self.job_id, form.shown)
+        page.load(self._reattach, self.job_id, watched)
+
+    async def _run(self, *values: Any) -> AsyncIterator[Updates]:
+        try:
+            job = self.queue.submit(self.form.read(values))
+        except InputError as error:
+            yield {self._notice: gr.HTML(widgets.message(error, error=True), visible=True)}
+            return
+        yield {self.job_id: job.id}
+        async for updates in self._watch(job):
+            yield updates
+
+    def _stop(self, job_id: str) -> None:
+        if job := self.queue.get(job_id):
+            self.queue.stop(job)
+
+    def _refill(self, job_id: str) -> Any:
+        job = self.queue.get(job_id)
+        return self.form.show(job.task) if job and isinstance(job.task, self.settings) else gr.skip()
+
+    async def _reattach(self, job_id: str) -> AsyncIterator[Any]:
+        yield gr.skip()
+        if job := self.queue.get(job_id):
+            async for updates in self._watch(job):
+                yield updates
+
+    async def _watch(self, job: Job) -> AsyncIterator[Updates]:
+        cleared = {self._notice: gr.HTML(visible=False), self.outcome.column: gr.Column(visible=False)}
+        first = cleared | self._buttons(running=True)
+        async for html in follow(self.queue, job):
+            yield first | {self._live: gr.HTML(html, visible=True)}
+            first = {}
+        yield cleared | self._buttons(running=False) | await asyncio.to_thread(self._ending, job)
+
+    def _buttons(self, running: bool) -> Updates:
+        return {self.form.run: gr.Button(interactive=not running), self.form.stop: gr.Button(interactive=running)}
+
+    def _ending(self, job: Job) -> Updates:
+        try:
+            if job.error:
+                raise InputError(job.error)
+            if not isinstance(job.result, Finished):
+                return {self._live: gr.HTML(widgets.message("Stopped before the attack began."), visible=True)}
+            run = Run.open(job.result.folder)
+            shown = exhibit(run, next(run.records()))
+        except InputError as error:
+            return {self._live: gr.HTML(widgets.message(error, error=True), visible=True)}
+        return {self._live: gr.HTML(visible=False)} | self.outcome.show(job, run, shown) | self.show(run, shown)
