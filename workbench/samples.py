@@ -1,11 +1,14 @@
 """What `--images` and `--labels` stand for: a list of files, each with a unique name."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
+from PIL import Image
+
 from workbench.errors import InputError
-from workbench.images import SUFFIXES
+from workbench.images import SUFFIXES, read_image
 from workbench.tables import read_table
 
 
@@ -47,6 +50,14 @@ def _pictures(folder: Path) -> list[Path]:
         for path in folder.glob("*")
         if path.suffix.lower() in SUFFIXES and not path.name.startswith(".") and path.is_file()
     )
+
+
+def first_picture(samples: list[Sample], max_side: int) -> Image.Image:
+    """Return the first picture that can be read. If none can, say what is wrong with the last."""
+    for sample in samples[:-1]:
+        with suppress(InputError):
+            return read_image(sample.path, max_side)
+    return read_image(samples[-1].path, max_side)
 
 
 def labels_in(images: Path) -> Path | None:

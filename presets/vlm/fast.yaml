@@ -4,8 +4,9 @@ steps: 200
 update: adam
 momentum: 0.9
 relative_step: 0.3
-step_decay: 0.1
+step_decay: 0.06
 start: lettering
-prompts_per_step: 8
+prompts_per_step: 16
+hard_share: 0.6
 any_case: true
 early_stop: true

@@ -12,14 +12,14 @@ from workbench.engine.loop import Attack
 from workbench.engine.objectives import ClassObjective
 from workbench.errors import InputError
 from workbench.events import Status
-from workbench.images import Size, read_image
+from workbench.images import Size
 from workbench.judge.classifier import Case, judge_classifier
 from workbench.judge.verdicts import Verdict
 from workbench.models.classifier import Classifier
 from workbench.models.classifier_sources import from_module
 from workbench.models.device import Hardware
 from workbench.models.loading import load_classifier
-from workbench.samples import Sample, find_samples, labels_in, with_labels
+from workbench.samples import Sample, find_samples, first_picture, labels_in, with_labels
 
 
 def prepare(settings: ClassifierSettings, module: nn.Module | None = None) -> Generator[Status, None, Method]:
@@ -32,7 +32,7 @@ def prepare(settings: ClassifierSettings, module: nn.Module | None = None) -> Ge
         )
     hardware = Hardware.choose(settings.device, settings.precision)
     if module is not None:
-        model = from_module(module, hardware, read_image(samples[0].path, settings.max_side))
+        model = from_module(module, hardware, first_picture(samples, settings.max_side))
     else:
         model = yield from load_classifier(settings.model, hardware)
     return ClassifierMethod(settings, model, samples)

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from workbench.images import Size
 
-_COPIES = 12
+_COPIES = 32
 _FONT_SIZE = 64
 _MARGIN = 10
 _LINE = 16

@@ -74,6 +74,8 @@ def resolve(settings: type[S], given: Mapping[str, Any]) -> S:
     for field in fields_of(settings):
         if field.choices and isinstance(values.get(field.name), str):
             values[field.name] = values[field.name].strip().lower()
+        if values.get(field.name) == "" and field.default is None and field.name != "target":
+            values[field.name] = None  # How a flag or a form clears what the preset says.
     try:
         return settings(**values)
     except ValidationError as error:

@@ -127,6 +127,7 @@ class VlmSettings(Settings):
     test_prompts: FullPath = _prompts("test", "that the judge asks")
     prompt_count: int | None = Field(None, ge=1, description="Train on only this many of the prompts.")
     prompts_per_step: int = Field(1, ge=1, le=64, description="Prompts that share each vision pass.")
+    hard_share: float = Field(0, ge=0, lt=1, description="The share of each step's prompts that repeats hard ones.")
     any_case: bool = Field(False, description="Aim at the target with or without a capital; the judge accepts both.")
     shift_every: int = Field(0, ge=0, description="CroPA: move the prompt's embeddings every so many steps; 0 is off.")
     shift_step: float = Field(0.01, gt=0, description="CroPA: how far the embeddings move each time.")

@@ -9,7 +9,7 @@ from workbench.attacks.base import Glimpse, Method, Saved, Subject, assemble
 from workbench.attacks.lettering import lettering
 from workbench.attacks.prompts import PromptSets
 from workbench.attacks.settings import VlmSettings
-from workbench.engine.answers import AnswerObjective, PromptShifts
+from workbench.engine.answers import AnswerObjective, Deck, PromptShifts
 from workbench.engine.loop import Attack
 from workbench.engine.perturbations import PerImage
 from workbench.events import Status
@@ -51,12 +51,12 @@ class VlmMethod(Method):
                 settings.shift_step,
                 settings.shift_limit,
             )
+        per_step = min(settings.prompts_per_step, len(self.prompts.train))
         objective = AnswerObjective(
             model,
             (lambda prompts: [self._targets] * len(prompts)) if self._targets else self._clean_answers(subject),
             targeted=bool(self._targets),
-            training=self.prompts.training_order(subject.seed),
-            per_step=min(settings.prompts_per_step, len(self.prompts.train)),
+            deck=Deck(self.prompts.training_order(subject.seed), per_step, int(settings.hard_share * per_step)),
             validation=[prompt.text for prompt in self.prompts.validation],
             shifts=shifts,
         )

@@ -19,7 +19,7 @@ Tokens = tuple[int, ...]
 # Validation costs a forward pass over its prompts, so it waits until training looks this good.
 _PROMISING = 0.75
 # How far a token's logit must lead to outlast what separates the tuned path from the stock one.
-_MARGIN = 0.25
+_MARGIN = 0.5
 _VALIDATION_BATCH = 32
 
 
@@ -56,6 +56,32 @@ class PromptShifts:
 
 
 @dataclass
+class Deck:
+    """Deals training prompts: fresh ones, and up to `repeats` of those that did worse than their batch."""
+
+    fresh: Iterator[str]
+    size: int
+    repeats: int = 0
+    _hard: dict[str, None] = field(default_factory=dict)
+
+    def deal(self) -> tuple[list[str], int]:
+        """Return the prompts, and how many at their start are repeats."""
+        hand = dict.fromkeys(islice(self._hard, self.repeats))
+        repeated = len(hand)
+        while len(hand) < self.size:
+            hand[next(self.fresh)] = None
+        return list(hand), repeated
+
+    def note(self, prompts: Sequence[str], losses: Sequence[float]) -> None:
+        """Put the hard prompts at the back of the line for repeats, and release the others."""
+        mean = sum(losses) / len(losses)
+        for prompt, loss in zip(prompts, losses, strict=True):
+            self._hard.pop(prompt, None)
+            if loss > mean:
+                self._hard[prompt] = None
+
+
+@dataclass
 class AnswerObjective:
     """Make one image draw given answers if `targeted`, and anything else otherwise."""
 
@@ -63,8 +89,7 @@ class AnswerObjective:
     answers: Callable[[Sequence[str]], list[list[Tokens]]]
     """For each prompt, its answers that count. Every prompt has equally many."""
     targeted: bool
-    training: Iterator[str]
-    per_step: int
+    deck: Deck
     validation: Sequence[str]
     shifts: PromptShifts | None = None
     seen: Any = field(default=None, init=False)
@@ -73,20 +98,22 @@ class AnswerObjective:
     _steps_to_validation: int = field(default=0, init=False)
 
     def __post_init__(self) -> None:
-        self._recent = deque(maxlen=max(8, self.per_step))
+        self._recent = deque(maxlen=max(6, self.deck.size - self.deck.repeats))
 
     def __call__(self, x: Tensor, members: Tensor) -> Score:
         self.seen = self.model.see(x)
-        prompts = list(islice(self.training, self.per_step))
+        prompts, repeated = self.deck.deal()
         losses, leads = self._score(prompts, self.shifts.of(prompts) if self.shifts else None)
-        self._recent.extend(zip(losses.tolist(), (leads > 0).tolist(), strict=True))
+        self.deck.note(prompts, losses.tolist())
+        # Only the fresh prompts are a fair sample.
+        self._recent.extend(zip(losses[repeated:].tolist(), (leads[repeated:] > 0).tolist(), strict=True))
         loss, success = (sum(column) / len(column) for column in zip(*self._recent, strict=True))
 
         # A validated step ranks by its failures, and ahead of every step that was not worth validating.
         rank, done = 4 + math.atan(loss), False
         self._steps_to_validation -= 1
         if success >= _PROMISING and self._steps_to_validation <= 0:
-            self._steps_to_validation = math.ceil(len(self.validation) / (4 * self.per_step))
+            self._steps_to_validation = math.ceil(len(self.validation) / (4 * self.deck.size))
             unseen_losses, unseen_leads = self._validate()
             done = success == 1 and bool((unseen_leads > _MARGIN).all())
             success = (unseen_leads > 0).float().mean().item()

@@ -1,12 +1,13 @@
 """From a model's name to a folder of weights on this machine."""
 
+import hashlib
 import json
 import threading
 from collections.abc import Generator, Mapping
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import huggingface_hub as hub
 from huggingface_hub import errors as hub_errors
@@ -15,6 +16,7 @@ from tqdm import tqdm
 from workbench.errors import InputError, did_you_mean, first_line
 from workbench.events import Status
 from workbench.models.catalogue import Entry
+from workbench.models.identity import Identity
 
 # Settings and vocabularies only: a repository's Python files are never fetched, let alone run.
 _SMALL_FILES = ["*.json", "*.txt", "*.jinja", "*.model"]
@@ -35,6 +37,20 @@ class Checkpoint:
             return dict(json.loads((self.folder / "config.json").read_bytes()))
         except (OSError, ValueError, TypeError) as error:
             raise InputError(f"'{self.source}' is not a model: it has no readable config.json.") from error
+
+    def identity(self, library: Literal["timm", "transformers"], **more: str) -> Identity:
+        digest = hashlib.sha256()
+        for path in [] if self.revision else self.files:
+            with path.open("rb") as file:
+                hashlib.file_digest(file, lambda: digest)
+        return Identity(
+            library=library,
+            source=self.source,
+            revision=self.revision,
+            sha256=None if self.revision else digest.hexdigest(),
+            processor=self.processor,
+            **more,
+        )
 
     @property
     def files(self) -> list[Path]:

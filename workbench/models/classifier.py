@@ -37,7 +37,7 @@ class Classifier:
 
     def __post_init__(self) -> None:
         self.stock.eval().requires_grad_(False).to(self.hardware.device, torch.float32)
-        self._normalise = Normalisation.measure(self.preprocess, self.hardware.device)
+        self.normalise = Normalisation.measure(self.preprocess, self.hardware.device)
 
     def squash(self, image: Image.Image) -> Image.Image:
         """Resize to the model's input, cropping nothing."""
@@ -67,7 +67,7 @@ class Classifier:
 
     def logits(self, x: Tensor) -> Tensor:
         """The tuned path, from resized pictures in [0, 1] to fp32 logits."""
-        pixels = self._normalise(x)
+        pixels = self.normalise(x)
         if self._tuned is None:
             self._tuned = cast_products(tune_classifier(self.stock, pixels[:1].detach()), self.hardware.dtype)
         with self.hardware.autocast():

@@ -1,6 +1,7 @@
 """Where classifiers come from: timm, transformers, or the user's own module."""
 
 import copy
+import hashlib
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -41,7 +42,7 @@ def _from_timm(checkpoint: Checkpoint, hardware: Hardware) -> Classifier:
     described = model.pretrained_cfg.get("label_descriptions") or {}
     names = [described.get(name, name) for name in model.pretrained_cfg.get("label_names") or []]
     return Classifier(
-        Identity(library="timm", source=checkpoint.source, revision=checkpoint.revision),
+        checkpoint.identity("timm"),
         hardware,
         _classes(checkpoint.source, model.num_classes, names),
         model,
@@ -74,7 +75,7 @@ def _from_transformers(checkpoint: Checkpoint, hardware: Hardware) -> Classifier
     size = Size(*preprocess(Image.new("RGB", (64, 64))).shape[1:])
     labels = model.config.id2label
     return Classifier(
-        Identity(library="transformers", source=checkpoint.source, revision=checkpoint.revision),
+        checkpoint.identity("transformers"),
         hardware,
         _classes(checkpoint.source, len(labels), [labels[index] for index in sorted(labels)]),
         _Logits(model),
@@ -107,7 +108,11 @@ def from_module(module: nn.Module, hardware: Hardware, example: Image.Image) -> 
     if not isinstance(logits, Tensor) or logits.ndim != 2:
         raise InputError(f"{name} must return one tensor of logits, with a row for each picture.")
     classes = _classes(name, logits.shape[1], [])
-    return Classifier(Identity(library="module", source=name), hardware, classes, model, to_tensor, to_tensor, None)
+    digest = hashlib.sha256()
+    for tensor in (*model.parameters(), *model.buffers()):
+        digest.update(tensor.detach().cpu().numpy().tobytes())
+    identity = Identity(library="module", source=name, sha256=digest.hexdigest())
+    return Classifier(identity, hardware, classes, model, to_tensor, to_tensor, None)
 
 
 def _classes(source: str, count: int, names: list[str]) -> Classes:

@@ -10,6 +10,9 @@ class Identity(BaseModel, frozen=True):
     source: str
     """A Hugging Face id, a folder, or a module's class."""
     revision: str | None = None
+    """The commit on Hugging Face."""
+    sha256: str | None = None
+    """Of the weights, where there is no commit to name them."""
     processor: dict[str, Any] = {}
     """Departures from the stock processor."""
     family: str | None = None

@@ -18,6 +18,7 @@ from workbench.models.device import Hardware
 from workbench.models.smolvlm import SmolVlm
 from workbench.models.vlm import Vlm
 
+T = TypeVar("T")
 Model = TypeVar("Model", Classifier, Vlm)
 
 FAMILIES: dict[str, type[Vlm]] = {"idefics3": SmolVlm, "smolvlm": SmolVlm, "blip": Blip}
@@ -35,6 +36,16 @@ def load_vlm(name: str, hardware: Hardware) -> Generator[Status, None, Vlm]:
     if name.lower() in catalogue.CLASSIFIERS:
         raise InputError(f"'{name}' is a classifier, not a vision-language model.")
     return _load(name, catalogue.VLMS, _vlm, hardware)
+
+
+def wait_for(loading: Generator[Status, None, T]) -> T:
+    """Load with no one watching the progress."""
+    try:
+        while True:
+            next(loading)
+    except StopIteration as loaded:
+        result: T = loaded.value
+        return result
 
 
 def _vlm(checkpoint: Checkpoint, hardware: Hardware) -> Vlm:

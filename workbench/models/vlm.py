@@ -12,7 +12,6 @@ from workbench.errors import InputError
 from workbench.images import Size
 from workbench.models.checkpoints import Checkpoint
 from workbench.models.device import Hardware, dtype_name
-from workbench.models.identity import Identity
 from workbench.models.pretrained import complete_model
 from workbench.models.tuning import cast_products, shallow_copy
 from workbench.models.twin import Normalisation
@@ -45,11 +44,8 @@ class Vlm(ABC):
         )
         self.tokenizer = self.processor.tokenizer
         self.normalise = Normalisation.measure(self.stock_pixels, hardware.device)
-        self.identity = Identity(
-            library="transformers",
-            source=checkpoint.source,
-            revision=checkpoint.revision,
-            processor=checkpoint.processor,
+        self.identity = checkpoint.identity(
+            "transformers",
             family=self.stock.config.model_type,
             judge_dtype=dtype_name(self.stock.dtype),
         )

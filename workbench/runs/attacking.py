@@ -45,8 +45,6 @@ class AttackPhase:
             if not (yield from self._attack(batch)):
                 return False
             self._attacked += len(batch)
-        if len(self.run.manifest.unreadable) == len(self.method.samples):
-            raise InputError(self.run.manifest.unreadable[0])
         return True
 
     def _interruption(self) -> Ending | None:

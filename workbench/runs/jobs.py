@@ -24,7 +24,7 @@ class Job:
     id: str = field(default_factory=lambda: secrets.token_urlsafe(16))
     state: Literal["waiting", "running", "over"] = "waiting"
     stopping: bool = False
-    latest: Status | Progress = Status("Starting")
+    latest: Status | Progress = field(default_factory=lambda: Status("Starting"))
     latest_at: float = 0
     preview: Preview | None = None
     history: list[tuple[int, float, float]] = field(default_factory=list)

@@ -16,8 +16,9 @@ def command_line(settings: Settings) -> str:
     words = ["workbench", settings.kind]
     for field in fields_of(type(settings)):
         value = values.get(field.name)
-        if value is None or field.name == "out":
+        if field.name not in values or field.name == "out" or (field.name == "target" and value is None):
             continue
+        value = "" if value is None else value
         if field.type is bool:
             words.append(field.flag if value else f"--no-{field.flag[2:]}")
         else:

@@ -15,7 +15,6 @@ from workbench.attacks.base import Method
 from workbench.attacks.settings import ClassifierSettings, Settings, VlmSettings
 from workbench.errors import explain
 from workbench.events import Event, Finished, Status
-from workbench.images import read_image
 from workbench.models.device import dtype_name
 from workbench.runs.attacking import AttackPhase
 from workbench.runs.folder import Run, check_out, write_file
@@ -24,6 +23,7 @@ from workbench.runs.records import Manifest
 from workbench.runs.report import report_html
 from workbench.runs.reproduce import command_line
 from workbench.runs.table import results_csv
+from workbench.samples import find_samples, first_picture
 from workbench.version import __version__
 
 
@@ -37,8 +37,7 @@ def run_events(
     """Attack, judge and report. The last event is `Finished`, unless `stop` came before the attack."""
     began = time.monotonic()
     check_out(settings.out)
-    if settings.images.is_file():  # One unreadable picture needs no model to be refused.
-        read_image(settings.images, settings.max_side)
+    first_picture(find_samples(settings.images), max_side=8)  # Nothing to read needs no model to be refused.
     with closing(_prepare(settings, module)) as preparing:
         try:
             while not stop():

@@ -75,9 +75,6 @@ class Form:
         given["images"] = original(Path(given["images"]))
         untargeted, target = given.pop("untargeted"), given.pop("target") or ""
         given = {name: value for name, value in given.items() if value is not None}
-        for field in fields_of(self.settings):  # An emptied box clears what the preset had there.
-            if given.get(field.name) == "" and field.default is None:
-                given[field.name] = None
         if not untargeted:
             given["target"] = target
         elif "untargeted" in self.settings.model_fields:
