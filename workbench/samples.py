@@ -1,5 +1,6 @@
 """What `--images` and `--labels` stand for: a list of files, each with a unique name."""
 
+import hashlib
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count
@@ -19,6 +20,11 @@ class Sample:
     """The file's name in the run folder."""
     label: str | None = None
     target: str | None = None
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def find_samples(images: Path) -> list[Sample]:

@@ -1,4 +1,4 @@
-description: Many prompts a step, from a faint lettering of the target, until unseen prompts agree.
+description: Starts from the target in faint letters, and stops once unseen prompts agree.
 source: This project
 steps: 200
 update: adam

@@ -8,7 +8,8 @@ from support import CAT, pixels, run_snippet
 
 from workbench.images import read_image
 
-ATTACK_MS = 600_000
+ATTACK_MS = 90_000
+VLM_MS = 400_000
 
 
 def press(tab, name):
@@ -28,20 +29,17 @@ def download(tab, name, folder):
 
 
 def code(tab, number):
-    """The editor draws only what is on screen."""
-    editor = tab.locator(".cm-content").nth(number)
-    editor.scroll_into_view_if_needed()
-    expect(editor).not_to_be_empty()
-    return "\n".join(editor.locator(".cm-line").all_text_contents())
+    return tab.locator(".wb-code pre").nth(number).text_content()
 
 
 def start_long_job(tab):
     choose(tab, "Model", "ResNet-18")
     choose(tab, "Preset", "bim")
     tab.get_by_text("More settings").click()
-    steps = tab.get_by_label(re.compile("^Steps"))
+    steps = tab.get_by_label("The most steps")
     expect(steps).to_have_value("10")
     steps.fill("100000")
+    tab.get_by_label("Time limit").fill("60")  # So that a failing test does not hold the device.
     press(tab, "Run")
     expect(tab.get_by_text(re.compile(r"Step [1-9]\d+ of 100000"))).to_be_visible(timeout=ATTACK_MS)
 
@@ -52,10 +50,10 @@ def test_a_newcomer_fools_smolvlm_and_checks_it_with_the_snippet(visit, tmp_path
         expect(tab.get_by_label(label, exact=True)).to_be_in_viewport()
     expect(tab.get_by_role("button", name="Run", exact=True)).to_be_in_viewport(ratio=1)
     press(tab, "Run")
-    expect(tab.get_by_role("img", name="Loss by step")).to_be_visible(timeout=ATTACK_MS)
+    expect(tab.get_by_role("img", name="Loss by step")).to_be_visible(timeout=VLM_MS)
     expect(tab.get_by_alt_text("The image as it stands")).to_be_visible()
     verdict = tab.locator(".wb-headline")
-    expect(verdict).to_contain_text(re.compile("answered “unknown” to 4[4-8] of 48 unseen prompts"), timeout=ATTACK_MS)
+    expect(verdict).to_contain_text(re.compile("answered “unknown” to 4[4-8] of 48 unseen prompts"), timeout=VLM_MS)
 
     png = download(tab, "Adversarial PNG", tmp_path)
     assert np.abs(pixels(png) - pixels(read_image(CAT))).max() == 16
@@ -125,7 +123,7 @@ def test_bad_input_and_a_crash_leave_the_page_serving(visit, server, tmp_path):
     max(server.process.children(), key=lambda child: child.memory_info().rss).kill()
     expect(alert).to_contain_text("The system ended the job")
 
-    tab.get_by_label(re.compile("^Steps")).fill("5")
+    tab.get_by_label("The most steps").fill("5")
     press(tab, "Run")
     expect(tab.locator(".wb-headline")).to_contain_text("Fooled: the model saw “espresso”", timeout=ATTACK_MS)
 

@@ -23,7 +23,7 @@ def test_help_imports_nothing_heavy(arguments):
 def test_with_no_flags_it_runs_on_the_samples(capsys):
     assert main(["classifier"]) == 0
     printed = capsys.readouterr().out
-    assert "The model was fooled on 5 of 5 images: 100% (95% interval 57–100%)." in printed
+    assert "The model was fooled on 5 of 5 images: 100% (95% interval 56–100%)." in printed
     assert "timm/resnet50.tv_in1k" in printed
 
 

@@ -1,10 +1,11 @@
 """What a run needs from a kind of attack, and the assembly of parts that the kinds share."""
 
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 from PIL import Image
@@ -31,6 +32,11 @@ class Subject:
     steps_done: int = 0
     so_far: Image.Image | None = None
     """Where an interrupted attack had got to."""
+
+    @classmethod
+    def of(cls, sample: Sample, image: Image.Image, seed: int) -> Self:
+        """Give the picture a seed of its own, so that its result does not depend on the others."""
+        return cls(sample, image, zlib.crc32(sample.stem.encode(), seed))
 
 
 @dataclass(frozen=True)

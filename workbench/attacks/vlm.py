@@ -15,7 +15,7 @@ from workbench.engine.perturbations import PerImage
 from workbench.events import Status
 from workbench.images import Size
 from workbench.judge.verdicts import Verdict
-from workbench.judge.vlm import judge_vlm, token_limit
+from workbench.judge.vlm import Examiner
 from workbench.models.device import Hardware
 from workbench.models.loading import load_vlm
 from workbench.models.vlm import Seen, Tokens, Vlm
@@ -25,7 +25,7 @@ _GLIMPSED_PROMPTS = 4
 _GLIMPSED_TOKENS = 8
 
 
-def prepare(settings: VlmSettings) -> Generator[Status, None, Method]:
+def prepare(settings: VlmSettings) -> Generator[Status, None, "VlmMethod"]:
     samples, prompts = find_samples(settings.images), PromptSets.of(settings)
     model = yield from load_vlm(settings.model, Hardware.choose(settings.device, settings.precision))
     return VlmMethod(settings, model, samples, prompts)
@@ -90,7 +90,5 @@ class VlmMethod(Method):
         return answers
 
     def judge(self, files: Sequence[Saved]) -> Iterator[Verdict]:
-        target = self.settings.target
-        limit = token_limit(self.model, target, self.settings.answer_tokens)
-        for file in files:
-            yield judge_vlm(self.model, file.clean, file.adversarial, self.prompts.test, target, limit)
+        examiner = Examiner(self.model, self.prompts.test, self.settings.target, self.settings.answer_tokens)
+        return (examiner.judge(file.clean, file.adversarial) for file in files)

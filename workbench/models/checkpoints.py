@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 import huggingface_hub as hub
 from huggingface_hub import errors as hub_errors
+from huggingface_hub.utils import validate_repo_id
 from tqdm import tqdm
 
 from workbench.errors import InputError, did_you_mean, first_line
@@ -72,7 +73,7 @@ def locate(name: str, catalogue: Mapping[str, Entry]) -> Generator[Status, None,
 def _repository(name: str, catalogue: Mapping[str, Entry]) -> str:
     if "/" in name or "\\" in name:
         try:
-            hub.utils.validate_repo_id(name)
+            validate_repo_id(name)
         except hub_errors.HFValidationError:
             raise InputError(f"'{name}' is neither a model's folder nor a Hugging Face id.") from None
         return name
@@ -134,16 +135,14 @@ def _download(repo: str, catalogue: Mapping[str, Entry]) -> Generator[Status, No
             yield Status(f"Downloading {repo}: {done / 1e6:.0f} of {total / 1e6:.0f} MB", done / total)
         else:
             yield Status(f"Downloading {repo}")
+    known = {entry.repo for entry in catalogue.values()}
+    near = "." if repo in known else did_you_mean(repo, known)
     try:
         return result.result()
     except hub_errors.GatedRepoError as error:
         raise InputError(f"'{repo}' is gated: accept its terms on Hugging Face and run `hf auth login`.") from error
     except hub_errors.RepositoryNotFoundError as error:
-        near = did_you_mean(repo, [entry.repo for entry in catalogue.values()])
         raise InputError(f"There is no folder or Hugging Face model '{repo}'{near}") from error
     except Exception as error:
         cause = first_line(error.__cause__ or error)
-        near = did_you_mean(repo, {entry.repo for entry in catalogue.values()} - {repo})
-        if any(entry.repo == repo for entry in catalogue.values()):
-            near = "."
         raise InputError(f"The download of '{repo}' failed ({cause}){near}") from error

@@ -1,11 +1,8 @@
 """A run's first phase: attack each image, and keep its best result on disk."""
 
-import hashlib
 import time
-import zlib
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 
 from workbench.attacks.base import Glimpse, Method, Subject
 from workbench.attacks.settings import Settings
@@ -16,7 +13,7 @@ from workbench.images import png_bytes, preview_bytes, read_image
 from workbench.models.twin import to_image
 from workbench.runs.folder import Run, write_file
 from workbench.runs.records import Ending, ImageRecord
-from workbench.samples import Sample
+from workbench.samples import Sample, file_sha256
 
 _CHECKPOINT_SECONDS = 5
 _PREVIEW_SECONDS = 1
@@ -36,6 +33,8 @@ class AttackPhase:
     """Images that needed no work: unreadable, or finished in an earlier run."""
     _attacked: int = 0
     _next_preview: float = 0
+    _first_report: tuple[float, float] | None = None
+    """When, and how much was done by then. The pace is measured from there, past the warm-up."""
 
     def events(self) -> Generator[Progress, None, bool]:
         """Attack what is left to attack, and return whether that came to its end."""
@@ -75,8 +74,6 @@ class AttackPhase:
 
     def _subject(self, sample: Sample) -> Subject | None:
         earlier = self.run.record(sample.stem)
-        if earlier and earlier.sha256 != _digest(sample.path):
-            raise InputError(f"'{sample.path.name}' has changed since this run began; choose another output folder.")
         if earlier and earlier.attacked:
             return None
         try:
@@ -86,10 +83,10 @@ class AttackPhase:
             return None
         if self.settings.fit == "squash":
             image = self.method.model.squash(image)
-        seed = zlib.crc32(sample.stem.encode(), self.settings.seed)
+        subject = Subject.of(sample, image, self.settings.seed)
         if earlier:
-            return Subject(sample, image, seed, earlier.steps, read_image(self.run.adversarial(sample.stem)))
-        return Subject(sample, image, seed)
+            return replace(subject, steps_done=earlier.steps, so_far=read_image(self.run.adversarial(sample.stem)))
+        return subject
 
     def _attack(self, batch: list[Subject]) -> Generator[Progress, None, bool]:
         began = saved_at = time.monotonic()
@@ -134,7 +131,7 @@ class AttackPhase:
             ImageRecord(
                 stem=sample.stem,
                 source=sample.path.name,
-                sha256=earlier.sha256 if earlier else _digest(sample.path),
+                sha256=earlier.sha256 if earlier else file_sha256(sample.path),
                 ended=ended,
                 steps=subject.steps_done + steps,
                 batch_size=batch_size,
@@ -147,10 +144,12 @@ class AttackPhase:
         finished = int(state.finished.sum())
         total = len(self.method.samples)
         worked = self._attacked + finished + (len(batch) - finished) * state.step / max(1, attack.steps)
-        elapsed = now - self._began
-        left = elapsed * (total - self._passed - worked) / worked if worked else None
+        self._first_report = first_time, first_worked = self._first_report or (now, worked)
+        left = None
+        if worked > first_worked:
+            left = (now - first_time) / (worked - first_worked) * (total - self._passed - worked)
         if limit := self.settings.time_limit:
-            left = max(0, min(limit - elapsed, limit if left is None else left))
+            left = max(0, min(self._began + limit - now, limit if left is None else left))
         preview = None
         if self.previews and now >= self._next_preview:
             picture = to_image(attack.perturbation.unstack(state.current)[0])
@@ -168,8 +167,3 @@ class AttackPhase:
             seconds_left=left,
             preview=preview,
         )
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

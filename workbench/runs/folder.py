@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -14,6 +14,7 @@ from pydantic import BaseModel, ValidationError
 from workbench import paths
 from workbench.errors import InputError
 from workbench.runs.records import FORMAT, ImageRecord, Manifest, Summary
+from workbench.samples import Sample, file_sha256
 
 
 class Run:
@@ -34,13 +35,16 @@ class Run:
             raise InputError(f"'{folder}' is not a run folder: it has no readable run.json.") from error
 
     @classmethod
-    def start(cls, out: Path | None, manifest: Manifest) -> Self:
+    def start(cls, out: Path | None, manifest: Manifest, samples: Sequence[Sample]) -> Self:
         """Begin a run, or take up the one in `out` if it is the same job. Nothing else is overwritten."""
         run = cls(out or _new_folder(manifest), manifest)
         if (run.folder / "run.json").exists():
             earlier = cls.open(run.folder).manifest
             if difference := _difference(earlier, manifest):
                 raise InputError(f"'{run.folder}' holds a run with {difference}; choose another output folder.")
+            for sample in samples:
+                if (record := run.record(sample.stem)) and record.sha256 != file_sha256(sample.path):
+                    raise InputError(f"'{sample.path.name}' has changed since this run; choose another output folder.")
             manifest.created = earlier.created
             manifest.timings = earlier.timings
         run.save()

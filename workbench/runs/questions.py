@@ -17,8 +17,7 @@ class Question:
 
     def events(self) -> Iterator[Event]:
         from workbench.attacks.prompts import check_length
-        from workbench.images import read_image
-        from workbench.judge.vlm import token_limit
+        from workbench.judge.vlm import Examiner
         from workbench.models.device import Hardware
         from workbench.models.loading import load_vlm
 
@@ -27,11 +26,8 @@ class Question:
         settings = run.manifest.settings
         model = yield from load_vlm(settings["model"], Hardware.choose(settings["device"], settings["precision"]))
         model.check_prompts([self.text])
-        limit = token_limit(model, settings["target"], _ANSWER_TOKENS)
-        stem = next(run.records()).stem
         yield Status("Asking both images")
-        clean, adversarial = (
-            model.answers(model.stock_see(read_image(path)), [self.text], limit)[0]
-            for path in (run.clean(stem), run.adversarial(stem))
-        )
-        yield Answered(self.text, clean, adversarial)
+        examiner = Examiner(model, [("", self.text)], settings["target"], _ANSWER_TOKENS)
+        stem = next(run.records()).stem
+        (trial,) = examiner.judge(run.clean(stem), run.adversarial(stem)).trials
+        yield Answered(self.text, trial.clean, trial.adversarial)

@@ -47,7 +47,7 @@ def run_events(
     if stop():
         return
 
-    run = Run.start(settings.out, _manifest(settings, method))
+    run = Run.start(settings.out, _manifest(settings, method), method.samples)
     run.manifest.timings["load"] = round(time.monotonic() - began, 3)
     try:
         yield Status("Starting the attack")

@@ -1,5 +1,6 @@
 """A run in words, the same in the terminal, the page and the report."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -108,10 +109,12 @@ def percent(share: float | None) -> str:
 
 
 def interval(rate: Rate) -> str:
-    return "–" if rate.low is None or rate.high is None else f"{100 * rate.low:.0f}–{100 * rate.high:.0f}%"
+    if rate.low is None or rate.high is None:
+        return "–"
+    return f"{math.floor(100 * rate.low)}–{math.ceil(100 * rate.high)}%"
 
 
 def duration(seconds: float) -> str:
     if seconds < 90:
-        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+        return f"{round(seconds, 1 if seconds < 10 else 0):g} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

@@ -6,12 +6,13 @@ from typing import Any
 import gradio as gr
 from gradio.components import Component
 
+from workbench import paths
 from workbench.attacks.fields import SettingField, fields_of
 from workbench.attacks.presets import preset_names, read_preset, resolve
 from workbench.attacks.settings import DEFAULT_EPS, Settings
 from workbench.errors import InputError
 from workbench.models import catalogue
-from workbench.ui.picture import Picture, original
+from workbench.ui.picture import Picture
 
 # The page attacks one picture, into a folder of its own choosing.
 _NOT_ON_THE_PAGE = ("out", "labels", "targeted", "batch_size")
@@ -29,14 +30,14 @@ class Form:
             model = gr.Dropdown(models, value=start.model, label="Model", allow_custom_value=True)
             with gr.Row(equal_height=True):
                 target = gr.Textbox(example, label=target_label, max_lines=1, scale=3, min_width=130)
-                self._untargeted = gr.Checkbox(label="Untargeted", scale=2, min_width=120)
+                self._untargeted = gr.Checkbox(label="Untargeted", scale=2, min_width=145, elem_classes="wb-beside")
             with gr.Row():
                 preset = gr.Dropdown(preset_names(settings), label="Preset", scale=3, min_width=130)
-                eps = gr.Textbox(start.eps, label="Budget (eps)", max_lines=1, scale=2, min_width=120)
+                eps = gr.Textbox(start.eps, label="Budget (eps)", max_lines=1, scale=2, min_width=145)
         with gr.Row():
             self.run = gr.Button("Run", variant="primary", scale=3, min_width=130)
-            self.stop = gr.Button("Stop", interactive=False, scale=2, min_width=120)
-        self._about = gr.Markdown(read_preset(settings, start.preset).description, elem_classes="wb-muted")
+            self.stop = gr.Button("Stop", interactive=False, scale=2, min_width=130)
+        self._about = gr.Markdown(read_preset(settings, start.preset).description)
         self._fields: dict[str, Any] = {
             "images": self.picture.image,
             "model": model,
@@ -72,7 +73,7 @@ class Form:
         given = dict(zip(self._fields, values, strict=True))
         if not given["images"]:
             raise InputError("There is no image; upload one or pick a sample.")
-        given["images"] = original(Path(given["images"]))
+        given["images"] = self.picture.original(given["images"])
         untargeted, target = given.pop("untargeted"), given.pop("target") or ""
         given = {name: value for name, value in given.items() if value is not None}
         if not untargeted:
@@ -86,8 +87,8 @@ class Form:
         values = {name: _shown(value) for name, value in settings} | {"untargeted": not settings.target}
         for name, value in settings:
             if isinstance(value, Path):
-                bundled = name != "images" and value == self.settings.model_fields[name].default
-                values[name] = None if bundled or not value.is_file() else str(value)
+                values[name] = None if value.parent == paths.PROMPTS or not value.is_file() else str(value)
+        values["images"] = values["images"] and self.picture.to_show(settings.images)
         return {component: values[name] for name, component in self._fields.items()} | {
             self._about: read_preset(self.settings, settings.preset).description
         }

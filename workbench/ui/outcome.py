@@ -39,10 +39,7 @@ class Outcome:
             gr.HTML(widgets.heading("How it converged"))
             self._charts = gr.HTML()
             gr.HTML(widgets.heading("Check it yourself"))
-            self._snippet, self._command = (
-                gr.Code(language=language, label=label, lines=1, wrap_lines=True, show_line_numbers=False)
-                for language, label in (("python", "With the stock model"), ("shell", "The same run in a terminal"))
-            )
+            self._snippet, self._command = gr.HTML(), gr.HTML()
 
     @property
     def components(self) -> list[Any]:
@@ -62,8 +59,8 @@ class Outcome:
             self._zip: shutil.make_archive(str(scratch_file(run.folder.name)), "zip", run.folder),
             self._figures: parts.figures(exhibit.perturbation),
             self._charts: widgets.charts(job.history),
-            self._snippet: snippet(run.manifest, exhibit.verdict, adversarial.name),
-            self._command: command_line(_as_the_user_has_it(job.task)),
+            self._snippet: parts.code("With the stock model", snippet(run.manifest, exhibit.verdict, adversarial.name)),
+            self._command: parts.code("The same run in a terminal", command_line(_as_the_user_has_it(job.task))),
         }
 
 

@@ -11,7 +11,6 @@ from workbench.runs.jobs import JobQueue
 from workbench.runs.report import STYLE
 from workbench.ui.classifier_tab import ClassifierTab
 from workbench.ui.markup import widgets
-from workbench.ui.tab import browser_memory
 from workbench.ui.vlm_tab import VlmTab
 
 MAX_UPLOAD = "200mb"
@@ -23,9 +22,9 @@ def build(queue: JobQueue) -> gr.Blocks:
         gr.HTML(widgets.header(), padding=False)
         with gr.Tabs() as tabs:
             panels = [tab(queue) for tab in (VlmTab, ClassifierTab)]
-        opened = browser_memory("tab")
+        opened = _browser_memory("tab")  # Outside the tabs, whose contents do not exist until they are opened.
         for panel in panels:
-            panel.wire(page)
+            panel.wire(page, _browser_memory(f"{panel.settings.kind}-job"))
             panel.tab.select(lambda kind=panel.settings.kind: kind, None, opened)
         page.load(lambda kind: gr.Tabs(selected=kind) if kind else gr.skip(), opened, tabs)
     for handler in page.fns.values():
@@ -33,6 +32,11 @@ def build(queue: JobQueue) -> gr.Blocks:
     # Handlers only watch: the job queue decides what runs when.
     page.queue(default_concurrency_limit=None)
     return page
+
+
+def _browser_memory(name: str) -> gr.BrowserState:
+    """A string that survives a reload. Gradio wants a key to scramble it with; nothing relies on that."""
+    return gr.BrowserState("", storage_key=f"workbench-{name}", secret="workbench")
 
 
 def launch_options() -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Choosing the picture: an upload, or one of the bundled photos."""
 
-import filecmp
+import secrets
 import tempfile
 from pathlib import Path
 
@@ -8,12 +8,12 @@ import gradio as gr
 
 from workbench import paths
 from workbench.errors import InputError
-from workbench.images import png_bytes, read_image
-from workbench.samples import find_samples
+from workbench.images import preview_bytes, read_image
+from workbench.samples import file_sha256, find_samples
 from workbench.ui.markup import widgets
 
 _BROWSERS_SHOW = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".avif")
-_CONVERTED_SIDE = 4096
+_PREVIEW_SIDE = 512
 _SCRATCH = tempfile.TemporaryDirectory(prefix="workbench-")
 
 
@@ -22,15 +22,10 @@ def scratch_file(name: str) -> Path:
     return Path(tempfile.mkdtemp(dir=_SCRATCH.name)) / name
 
 
-def original(path: Path) -> Path:
-    """Trace Gradio's copy of a bundled photo back to the photo."""
-    bundled = paths.PHOTOS / path.name
-    return bundled if bundled.is_file() and filecmp.cmp(bundled, path, shallow=False) else path
-
-
 class Picture:
     def __init__(self, kind: str) -> None:
         self._samples = [sample.path for sample in find_samples(paths.PHOTOS)]
+        self._originals = {file_sha256(path): path for path in self._samples}
         self.image = gr.Image(
             self._samples[0],
             label="Image",
@@ -60,19 +55,26 @@ class Picture:
         self._gallery.select(self._choose, None, [self.image, notice])
         self.image.upload(self._receive, self.image, [self.image, notice])
 
+    def original(self, shown: str) -> Path:
+        """Trace what the page shows back to the bundled photo or the upload that it stands for."""
+        return self._originals.get(file_sha256(Path(shown)), Path(shown))
+
     def _choose(self, event: gr.SelectData) -> tuple[Path, gr.HTML]:
         return self._samples[event.index], gr.HTML(visible=False)
 
-    def _receive(self, upload: str) -> tuple[object, gr.HTML]:
-        """Check an upload at once, and turn one that browsers cannot show into a lossless copy."""
-        path = Path(upload)
-        shown = path.suffix.lower() in _BROWSERS_SHOW
+    def _receive(self, upload: str) -> tuple[Path | None, gr.HTML]:
         try:
-            image = read_image(path, 64 if shown else _CONVERTED_SIDE)
+            return self.to_show(Path(upload)), gr.HTML(visible=False)
         except InputError as error:
             return None, gr.HTML(widgets.message(error, error=True), visible=True)
-        if shown:
-            return gr.skip(), gr.HTML(visible=False)
-        copy = scratch_file(f"{path.stem}.png")
-        copy.write_bytes(png_bytes(image))
-        return copy, gr.HTML(visible=False)
+
+    def to_show(self, path: Path) -> Path:
+        """Check a picture, and stand a preview in for one that browsers cannot show."""
+        image = read_image(path, _PREVIEW_SIDE)
+        if path.suffix.lower() in _BROWSERS_SHOW:
+            return path
+        preview = scratch_file(f"{path.stem}.jpg")
+        # The tail, which viewers ignore, keeps apart two uploads whose previews look the same.
+        preview.write_bytes(preview_bytes(image) + secrets.token_bytes(16))
+        self._originals[file_sha256(preview)] = path
+        return preview

@@ -21,11 +21,6 @@ from workbench.ui.outcome import Outcome
 Updates = dict[Any, Any]
 
 
-def browser_memory(name: str) -> gr.BrowserState:
-    """A string that survives a reload. Gradio wants a key to scramble it with; nothing relies on that."""
-    return gr.BrowserState("", storage_key=f"workbench-{name}", secret="workbench")
-
-
 class AttackTab(ABC):
     settings: ClassVar[type[Settings]]
     label: ClassVar[str]
@@ -35,7 +30,6 @@ class AttackTab(ABC):
 
     def __init__(self, queue: JobQueue) -> None:
         self.queue, kind = queue, self.settings.kind
-        self.job_id = browser_memory(f"{kind}-job")
         self.own: list[Any] = []
         with gr.Tab(self.label, id=kind, elem_id=f"{kind}-tab") as self.tab, gr.Row():
             with gr.Column(scale=3, min_width=320, elem_classes="wb-form"):
@@ -52,14 +46,14 @@ class AttackTab(ABC):
     @abstractmethod
     def show(self, run: Run, exhibit: Exhibit) -> Updates: ...
 
-    def wire(self, page: gr.Blocks) -> None:
-        form = self.form
+    def wire(self, page: gr.Blocks, job_id: gr.BrowserState) -> None:
+        form, self._job_id = self.form, job_id
         form.wire(self._notice)
         watched = [self._notice, self._live, form.run, form.stop, *self.outcome.components, *self.own]
-        form.run.click(self._run, form.components, [self.job_id, *watched])
-        form.stop.click(self._stop, self.job_id, None)
-        page.load(self._refill, self.job_id, form.shown)
-        page.load(self._reattach, self.job_id, watched)
+        form.run.click(self._run, form.components, [job_id, *watched])
+        form.stop.click(self._stop, job_id, None)
+        page.load(self._refill, job_id, form.shown)
+        page.load(self._reattach, job_id, watched)
 
     async def _run(self, *values: Any) -> AsyncIterator[Updates]:
         try:
@@ -67,7 +61,7 @@ class AttackTab(ABC):
         except InputError as error:
             yield {self._notice: gr.HTML(widgets.message(error, error=True), visible=True)}
             return
-        yield {self.job_id: job.id}
+        yield {self._job_id: job.id}
         async for updates in self._watch(job):
             yield updates
 
@@ -96,14 +90,17 @@ class AttackTab(ABC):
     def _buttons(self, running: bool) -> Updates:
         return {self.form.run: gr.Button(interactive=not running), self.form.stop: gr.Button(interactive=running)}
 
+    def _only_notice(self, html: str) -> Updates:
+        return {self._notice: gr.HTML(html, visible=True), self._live: gr.HTML(visible=False)}
+
     def _ending(self, job: Job) -> Updates:
         try:
             if job.error:
                 raise InputError(job.error)
             if not isinstance(job.result, Finished):
-                return {self._live: gr.HTML(widgets.message("Stopped before the attack began."), visible=True)}
+                return self._only_notice(widgets.message("Stopped before the attack began."))
             run = Run.open(job.result.folder)
             shown = exhibit(run, next(run.records()))
         except InputError as error:
-            return {self._live: gr.HTML(widgets.message(error, error=True), visible=True)}
+            return self._only_notice(widgets.message(error, error=True))
         return {self._live: gr.HTML(visible=False)} | self.outcome.show(job, run, shown) | self.show(run, shown)

@@ -37,9 +37,9 @@ class VlmTab(AttackTab):
         self._reply = gr.HTML(elem_id="vlm-reply")
         self.own += [self._answers, self._reply]
 
-    def wire(self, page: gr.Blocks) -> None:
-        super().wire(page)
-        gr.on([self._ask.click, self._question.submit], self._answer, [self.job_id, self._question], self._reply)
+    def wire(self, page: gr.Blocks, job_id: gr.BrowserState) -> None:
+        super().wire(page, job_id)
+        gr.on([self._ask.click, self._question.submit], self._answer, [job_id, self._question], self._reply)
 
     def show(self, run: Run, exhibit: Exhibit) -> Updates:
         return {
