@@ -86,7 +86,7 @@ def race(loop: PlainLoop, scorer: Scorer, seconds: float) -> tuple[int, float]:
     return step, rate
 
 
-def measure(name: str, photos: Path, count: int, races: int, start: str | None) -> Iterator[list[object]]:
+def measure(name: str, photos: Path, count: int, races: int, start: str | None) -> Iterator[list[str]]:
     given = {"images": photos, "model": name, "target": TARGET} | ({"start": start} if start else {})
     method = wait_for(prepare(resolve(VlmSettings, given)))
     examiner = Examiner(method.model, method.prompts.test, TARGET, at_least=1)

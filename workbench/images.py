@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pillow_heif
-from PIL import Image, ImageCms, ImageOps
+from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from workbench.errors import InputError, first_line
 
@@ -15,6 +15,7 @@ pillow_heif.register_heif_opener()
 
 FORMATS = ("JPEG", "PNG", "WEBP", "HEIF", "AVIF", "BMP", "TIFF", "GIF")
 SUFFIXES = tuple(suffix for suffix, name in Image.registered_extensions().items() if name in FORMATS)
+KINDS = "JPEG, PNG, WebP, HEIC, BMP or TIFF"
 MAX_MEGAPIXELS = 175
 _SRGB = ImageCms.createProfile("sRGB")
 
@@ -40,8 +41,8 @@ def read_image(path: Path, max_side: int | None = None) -> Image.Image:
             image = _decode(file, max_side) if pixels <= MAX_MEGAPIXELS * 10**6 else None
     except Image.DecompressionBombError:
         image = None
-    except Image.UnidentifiedImageError:
-        raise InputError(f"'{path.name}' is not a JPEG, PNG, WebP, HEIC, BMP or TIFF picture.") from None
+    except UnidentifiedImageError:
+        raise InputError(f"'{path.name}' is not a {KINDS} picture.") from None
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         raise InputError(f"'{path.name}' cannot be read ({first_line(error)}).") from error
     if image is None:

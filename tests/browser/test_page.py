@@ -3,6 +3,7 @@ import zipfile
 
 import numpy as np
 import psutil
+from PIL import Image
 from playwright.sync_api import expect
 from support import CAT, pixels, run_snippet
 
@@ -19,6 +20,11 @@ def press(tab, name):
 def choose(tab, label, option):
     tab.get_by_label(label, exact=True).click()
     tab.page.get_by_role("option", name=option).click()
+
+
+def upload(tab, path):
+    tab.get_by_label("Remove Image").click()
+    tab.locator("[id$=-image] input[type=file]").set_input_files(path)
 
 
 def download(tab, name, folder):
@@ -71,8 +77,7 @@ def test_a_newcomer_fools_smolvlm_and_checks_it_with_the_snippet(visit, tmp_path
 def test_a_phone_photo_fools_a_classifier(visit, tmp_path):
     read_image(CAT).save(tmp_path / "IMG 1.heic")
     tab = visit("Classifier")
-    tab.locator("#classifier-image").get_by_label("Remove Image").click()
-    tab.locator("#classifier-image input[type=file]").set_input_files(tmp_path / "IMG 1.heic")
+    upload(tab, tmp_path / "IMG 1.heic")
     expect(tab.locator("#classifier-image img")).to_have_js_property("naturalWidth", 451)
     tab.get_by_label("Budget (eps)").fill("4")
     press(tab, "Run")
@@ -88,6 +93,21 @@ def test_a_phone_photo_fools_a_classifier(visit, tmp_path):
         code(tab, 1)
         == "workbench classifier --images 'IMG 1.heic' --model resnet50 --target toaster --preset pgd --eps 4/255"
     )
+
+
+def test_an_upload_reaches_the_attack_as_a_viewer_shows_it(visit, tmp_path):
+    Image.new("RGBA", (40, 30), (0, 0, 0, 0)).save(tmp_path / "clear.png")
+    tab = visit("Classifier")
+    tab.locator(".wb-samples button.thumbnail-item").nth(1).click()
+    expect(tab.locator("#classifier-image img")).to_have_js_property("naturalWidth", 600)
+    upload(tab, tmp_path / "clear.png")
+    expect(tab.locator("#classifier-image img")).to_have_js_property("naturalWidth", 40)
+    tab.get_by_label("Model", exact=True).focus()
+    tab.get_by_label("Target class").focus()
+    choose(tab, "Preset", "fgsm")
+    press(tab, "Run")
+    expect(tab.locator(".wb-headline")).to_be_visible(timeout=ATTACK_MS)
+    assert pixels(download(tab, "Adversarial PNG", tmp_path)).min() == 255 - 16
 
 
 def test_jobs_queue_outlive_a_reload_and_stop(visit):
@@ -113,9 +133,8 @@ def test_bad_input_and_a_crash_leave_the_page_serving(visit, server, tmp_path):
         press(tab, "Run")
         expect(alert).to_contain_text(sentence, timeout=ATTACK_MS)
     (tmp_path / "bad.png").write_text("not a picture")
-    tab.locator("#classifier-image").get_by_label("Remove Image").click()
-    tab.locator("#classifier-image input[type=file]").set_input_files(tmp_path / "bad.png")
-    expect(alert).to_contain_text("'bad.png' is not a JPEG")
+    upload(tab, tmp_path / "bad.png")
+    expect(alert).to_contain_text("That file is not a JPEG")
 
     tab.locator(".wb-samples button.thumbnail-item").nth(1).click()
     tab.get_by_label("Untargeted").check()

@@ -49,9 +49,7 @@ class ClassifierMethod(Method):
         self._targets = {
             s.stem: self._listed(s, s.target) if settings.targeted and target is None else target for s in samples
         }
-        self.inputs = [
-            sorted((stem, c) for stem, c in by.items() if c != target) for by in (self._labels, self._targets)
-        ]
+        self.inputs = [(s.stem, self._labels[s.stem], self._targets[s.stem]) for s in samples if s.label]
 
     def _listed(self, sample: Sample, name: str | None) -> int | None:
         try:

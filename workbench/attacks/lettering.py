@@ -1,11 +1,12 @@
 """The target written over the picture, as a starting point.
 
 A vision-language model reads. Faint lettering does not fool it, but it puts the target among the
-model's candidates, from where gradients need about half as many steps.
+model's candidates, from where gradients need fewer steps.
 """
 
 import math
 import textwrap
+from typing import Any
 
 import numpy as np
 import torch
@@ -24,7 +25,7 @@ def lettering(text: str, size: Size) -> Tensor:
     """Return H x W values, from -1 on the letters to 1 between them."""
     font = ImageFont.load_default(_FONT_SIZE)
     lines = textwrap.fill(text, max(_LINE, round(2 * math.sqrt(len(text)))))
-    style = {"font": font, "stroke_width": 1}
+    style: dict[str, Any] = {"font": font, "stroke_width": 1}
     *_, right, bottom = ImageDraw.Draw(Image.new("L", (1, 1))).multiline_textbbox((0, 0), lines, **style)
     tile = Image.new("L", (int(right) + 2 * _MARGIN, int(bottom) + 2 * _MARGIN), 255)
     ImageDraw.Draw(tile).multiline_text((_MARGIN, _MARGIN // 2), lines, fill=0, **style)

@@ -139,7 +139,7 @@ class AnswerObjective:
 
         def by_answer(values: Tensor, padding: float) -> Tensor:
             rows = list(values.split([len(answer) for answer in answers]))
-            return torch.nn.utils.rnn.pad_sequence(rows, True, padding).unflatten(0, (len(prompts), -1))
+            return torch.nn.utils.rnn.pad_sequence(rows, True, padding).view(len(prompts), len(choices[0]), -1)
 
         cross_entropy = -by_answer(F.logsigmoid(odds), 0).sum(2).logsumexp(1)
         lead = by_answer(leads, math.inf).amin(2).amax(1)

@@ -76,7 +76,7 @@ class _Point:
         self.levels = attack.perturbation.levels(delta)
         # The gradient is taken at the rounded image, and passes straight through the rounding.
         self._x = x = (self.levels[members] / 255).requires_grad_()
-        with torch.enable_grad():  # type: ignore[no-untyped-call]
+        with torch.enable_grad():
             for view in attack.views:
                 x = view(x, members)
             self.score = attack.objective(x, members)

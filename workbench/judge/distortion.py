@@ -16,7 +16,7 @@ def measure(clean: Image.Image, adversarial: Image.Image) -> Distortion:
     window -= 1 - window % 2
     ssim = None
     if window >= 3:
-        ssim = structural_similarity(x, y, win_size=window, channel_axis=2, data_range=255)  # type: ignore[no-untyped-call]
+        ssim = structural_similarity(x, y, win_size=window, channel_axis=2, data_range=255)
     return Distortion(
         linf=int(np.abs(y - x).max()),
         l2=math.sqrt(squares) / 255,

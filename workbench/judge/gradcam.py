@@ -23,7 +23,7 @@ def grad_cam(model: nn.Module, pixels: Tensor) -> Tensor | None:
 
     hooks = [module.register_forward_hook(note) for module in model.modules()]
     try:
-        with torch.enable_grad():  # type: ignore[no-untyped-call]
+        with torch.enable_grad():
             score = model(pixels.detach().requires_grad_()).amax(1).sum()
     finally:
         for hook in hooks:

@@ -12,7 +12,7 @@ from typing import Any, Literal
 import huggingface_hub as hub
 from huggingface_hub import errors as hub_errors
 from huggingface_hub.utils import validate_repo_id
-from tqdm import tqdm
+from tqdm.auto import tqdm
 
 from workbench.errors import InputError, did_you_mean, first_line
 from workbench.events import Status
@@ -83,7 +83,7 @@ def _repository(name: str, catalogue: Mapping[str, Entry]) -> str:
     architectures = {full.partition(".")[0] for full in known}
     if name not in known and name not in architectures:
         raise InputError(f"There is no model '{name}'{did_you_mean(name, [*catalogue, *architectures, *known])}")
-    weights = timm.get_pretrained_cfg(name)
+    weights: Any = timm.get_pretrained_cfg(name)
     return f"timm/{weights.architecture}.{weights.tag}"
 
 
@@ -110,7 +110,8 @@ def _download(repo: str, catalogue: Mapping[str, Entry]) -> Generator[Status, No
         """A progress bar that counts and draws nothing."""
 
         def __init__(self, *args: Any, **kwargs: Any) -> None:
-            super().__init__(*args, **kwargs | {"disable": True})
+            kwargs["disable"] = True
+            super().__init__(*args, **kwargs)
             if kwargs.get("unit") == "B":
                 bars.append(self)
 

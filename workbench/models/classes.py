@@ -28,7 +28,7 @@ class Classes:
             if index >= len(self):
                 raise InputError(f"The model has no class {index}: its classes run from 0 to {len(self) - 1}.")
             return index
-        found = sorted(self._by_name.get(key) or self._by_synonym.get(key, ()))
+        found = sorted(self._by_name.get(key) or self._by_synonym.get(key, set()))
         if not found:
             raise InputError(f"The model has no class '{text}'{did_you_mean(key, self._by_synonym)}")
         if len(found) > 1:

@@ -21,7 +21,7 @@ from workbench.models.vlm import Vlm
 T = TypeVar("T")
 Model = TypeVar("Model", Classifier, Vlm)
 
-FAMILIES: dict[str, type[Vlm]] = {"idefics3": SmolVlm, "smolvlm": SmolVlm, "blip": Blip}
+FAMILIES: dict[str, Callable[[Checkpoint, Hardware], Vlm]] = {"idefics3": SmolVlm, "smolvlm": SmolVlm, "blip": Blip}
 
 _cache: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
 
@@ -61,7 +61,7 @@ def _load(
     build: Callable[[Checkpoint, Hardware], Model],
     hardware: Hardware,
 ) -> Generator[Status, None, Model]:
-    checkpoint = yield from locate(name, entries)
+    checkpoint: Checkpoint = yield from locate(name, entries)
     files = [file.stat() for file in checkpoint.files]
     # A folder that is saved over, as during fine-tuning, is another model.
     key = (build, repr(checkpoint), hardware, *(file.st_mtime_ns for file in files))

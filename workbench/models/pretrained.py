@@ -12,7 +12,7 @@ def complete_model(loader: Any, checkpoint: Checkpoint, kind: str, dtype: torch.
     """Load a frozen model. transformers would fill a missing head with random numbers: refuse that."""
     from transformers.utils import logging
 
-    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    logging.disable_progress_bar()
     try:
         model, report = loader.from_pretrained(
             checkpoint.folder, dtype=dtype, trust_remote_code=False, output_loading_info=True

@@ -86,15 +86,17 @@ class SmolVlm(Vlm):
         """Ask the processor for each size on the way, so that its rounding rules are not copied here."""
         processor, device = self.processor.image_processor, self.hardware.device
         resample = int(processor.resample)
-        blank = torch.zeros(1, 1, *size, dtype=torch.uint8)
+        blank: Any = torch.zeros(3, *size, dtype=torch.uint8)
+        if processor.backend == "pil":  # The default where torchvision has no Lanczos filter.
+            blank = blank.numpy()
         resampling = Resampling.identity(size)
         if processor.do_resize:
-            blank = processor.resize(blank, processor.size)
-            resampling = resampling.resize(Size(*blank.shape[2:]), resample)
+            blank = processor.resize(blank, processor.size, Image.Resampling.NEAREST)
+            resampling = resampling.resize(Size(*blank.shape[1:]), resample)
         tiled = None
         if processor.do_image_splitting:
-            blank = processor.resize_for_vision_encoder(blank, self.input_size.height)
-            resampling = resampling.resize(Size(*blank.shape[2:]), resample)
+            blank = processor.resize_for_vision_encoder(blank, self.input_size.height, Image.Resampling.NEAREST)
+            resampling = resampling.resize(Size(*blank.shape[1:]), resample)
             if resampling.size != self.input_size:
                 tiled = Resampler([resampling], device)
         whole = Resampler([resampling.resize(self.input_size, resample)], device)

@@ -159,4 +159,4 @@ class Normalisation:
         return cls(torch.stack(primaries, 1).to(device), black[:, None].to(device))
 
     def __call__(self, x: Tensor) -> Tensor:
-        return (self.matrix @ x.flatten(2) + self.offset).unflatten(2, x.shape[2:])
+        return (self.matrix @ x.flatten(2) + self.offset).view(len(x), -1, *x.shape[2:])

@@ -39,7 +39,7 @@ class Vlm(ABC):
         self.hardware = hardware
         self.stock = complete_model(loader, checkpoint, "a vision-language model", dtype).to(hardware.device)
         self.tuned = cast_products(shallow_copy(self.stock), hardware.dtype)
-        self.processor: Any = AutoProcessor.from_pretrained(  # type: ignore[no-untyped-call]
+        self.processor: Any = AutoProcessor.from_pretrained(
             checkpoint.folder, trust_remote_code=False, **checkpoint.processor
         )
         self.tokenizer = self.processor.tokenizer

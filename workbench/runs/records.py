@@ -27,7 +27,7 @@ class ImageRecord(BaseModel):
     batch_size: int
     seconds: float
     """The attack time of the batch that held the image."""
-    verdict: Verdict | None = Field(None, discriminator="kind")
+    verdict: Verdict | None = Field(default=None, discriminator="kind")
 
     @property
     def attacked(self) -> bool:

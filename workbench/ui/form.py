@@ -30,7 +30,7 @@ class Form:
             model = gr.Dropdown(models, value=start.model, label="Model", allow_custom_value=True)
             with gr.Row(equal_height=True):
                 target = gr.Textbox(example, label=target_label, max_lines=1, scale=3, min_width=130)
-                self._untargeted = gr.Checkbox(label="Untargeted", scale=2, min_width=145, elem_classes="wb-beside")
+                self._untargeted = gr.Checkbox(label="Untargeted", elem_classes="wb-beside")
             with gr.Row():
                 preset = gr.Dropdown(preset_names(settings), label="Preset", scale=3, min_width=130)
                 eps = gr.Textbox(start.eps, label="Budget (eps)", max_lines=1, scale=2, min_width=145)

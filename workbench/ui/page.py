@@ -18,7 +18,8 @@ MAX_UPLOAD = "200mb"
 
 def build(queue: JobQueue) -> gr.Blocks:
     day = 24 * 3600
-    with gr.Blocks(title="Robustness Workbench", analytics_enabled=False, delete_cache=(day, day)) as page:
+    page = gr.Blocks(title="Robustness Workbench", analytics_enabled=False, delete_cache=(day, day))
+    with page:
         gr.HTML(widgets.header(), padding=False)
         with gr.Tabs() as tabs:
             panels = [tab(queue) for tab in (VlmTab, ClassifierTab)]

@@ -8,12 +8,14 @@ import gradio as gr
 
 from workbench import paths
 from workbench.errors import InputError
-from workbench.images import preview_bytes, read_image
+from workbench.images import KINDS, MAX_MEGAPIXELS, preview_bytes, read_image
 from workbench.samples import file_sha256, find_samples
 from workbench.ui.markup import widgets
 
 _BROWSERS_SHOW = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".avif")
 _PREVIEW_SIDE = 512
+# Gradio opens an upload before any handler sees it, and does not say why that failed.
+_NOT_A_PICTURE = f"That file is not a {KINDS} picture of at most {MAX_MEGAPIXELS} megapixels."
 _SCRATCH = tempfile.TemporaryDirectory(prefix="workbench-")
 
 
@@ -22,22 +24,25 @@ def scratch_file(name: str) -> Path:
     return Path(tempfile.mkdtemp(dir=_SCRATCH.name)) / name
 
 
+def _refusal(sentence: str) -> tuple[None, gr.HTML]:
+    return None, gr.HTML(widgets.message(sentence, error=True), visible=True)
+
+
 class Picture:
     def __init__(self, kind: str) -> None:
         self._samples = [sample.path for sample in find_samples(paths.PHOTOS)]
         self._originals = {file_sha256(path): path for path in self._samples}
         self.image = gr.Image(
-            self._samples[0],
+            str(self._samples[0]),
             label="Image",
             type="filepath",
+            image_mode=None,  # The uploaded bytes, as they are.
             sources=["upload"],
             height=170,
             buttons=[],
             interactive=True,
             elem_id=f"{kind}-image",
         )
-        # Take the uploaded bytes as they are. Gradio would open them first, and fail without saying why.
-        self.image.preprocess = lambda payload: payload and payload.path  # type: ignore[method-assign]
         self._gallery = gr.Gallery(
             list(self._samples),
             label="Sample photos",
@@ -53,7 +58,9 @@ class Picture:
 
     def wire(self, notice: gr.HTML) -> None:
         self._gallery.select(self._choose, None, [self.image, notice])
-        self.image.upload(self._receive, self.image, [self.image, notice])
+        self.image.upload(self._receive, self.image, [self.image, notice]).failure(
+            lambda: _refusal(_NOT_A_PICTURE), None, [self.image, notice]
+        )
 
     def original(self, shown: str) -> Path:
         """Trace what the page shows back to the bundled photo or the upload that it stands for."""
@@ -66,7 +73,7 @@ class Picture:
         try:
             return self.to_show(Path(upload)), gr.HTML(visible=False)
         except InputError as error:
-            return None, gr.HTML(widgets.message(error, error=True), visible=True)
+            return _refusal(str(error))
 
     def to_show(self, path: Path) -> Path:
         """Check a picture, and stand a preview in for one that browsers cannot show."""
