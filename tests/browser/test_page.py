@@ -19,7 +19,7 @@ def press(tab, name):
 
 def choose(tab, label, option):
     tab.get_by_label(label, exact=True).click()
-    tab.page.get_by_role("option", name=option).click()
+    tab.page.get_by_role("option", name=option).first.click()
 
 
 def upload(tab, path):

@@ -18,10 +18,16 @@ from workbench.models.checkpoints import _repository
 from workbench.models.device import Hardware
 
 COMMIT = "a" * 40
-FILES = {"config.json": b"{}", "model.safetensors": bytes(24 * 10**6), "remote_code.py": b"raise SystemExit"}
+FILES = {
+    "config.json": b'{"architecture": "resnet18"}',
+    "model.safetensors": bytes(24 * 10**6),
+    "remote_code.py": b"raise SystemExit",
+}
 LOCATE = """
+from huggingface_hub import hf_hub_download
 from workbench.models.checkpoints import locate
-for name in ('test/whole', 'test/whole', 'test/absent', 'test/broken'):
+hf_hub_download('test/weights-only', 'model.safetensors')
+for name in ('test/whole', 'test/whole', 'test/absent', 'test/broken', 'test/weights-only'):
     print('#', name)
     try:
         for status in locate(name, {}):
@@ -71,11 +77,12 @@ def test_downloads_show_progress_stay_cached_and_fail_in_a_sentence(tmp_path):
         output = subprocess.run([sys.executable, "-c", LOCATE], env=env, capture_output=True, text=True)
         hub.shutdown()
     assert output.returncode == 0, output.stderr[-2000:]
-    _, first, again, absent, broken = output.stdout.split("# ")
+    _, first, again, absent, broken, _ = output.stdout.split("# ")
     assert "Downloading test/whole: 10 of 24 MB" in first
     assert again == "test/whole\n"
     assert "There is no folder or Hugging Face model 'test/absent'." in absent
     assert "The download of 'test/broken' failed" in broken
+    assert list(tmp_path.glob("*weights-only/snapshots/*/config.json"))
     assert not list(tmp_path.rglob("*.py"))
 
 

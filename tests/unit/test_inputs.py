@@ -87,6 +87,13 @@ def test_labels(tmp_path):
         with_labels(samples, table)
 
 
+def test_a_number_that_names_another_class_is_ambiguous():
+    classes = Classes(["1", "2", "3"])
+    with pytest.raises(InputError, match="name of class #0"):
+        classes.find("1")
+    assert (classes.find("#0"), classes.find("#1"), Classes(["0", "1"]).find("1")) == (0, 1, 1)
+
+
 def test_classes_by_index_name_and_synonym():
     classes = Classes(["tench, Tinca tinca", "crane", "crane", "tiger cat"])
     assert [classes.find(text) for text in ("0", "TENCH", "tinca tinca", "tiger_cat", "3.0")] == [0, 0, 0, 3, 3]

@@ -18,8 +18,9 @@ Tokens = tuple[int, ...]
 
 # Validation costs a forward pass over its prompts, so it waits until training looks this good.
 _PROMISING = 0.75
-# How far a token's logit must lead to outlast what separates the tuned path from the stock one.
-_MARGIN = 0.5
+# How far each validation answer's logits must lead. That leaves room for prompts harder than any in
+# the set, and for what separates the tuned path from the stock one.
+_MARGIN = 1.5
 _VALIDATION_BATCH = 32
 
 

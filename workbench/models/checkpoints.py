@@ -97,9 +97,18 @@ def _cached(repo: str) -> Path | None:
             folder = Path(hub.snapshot_download(repo, local_files_only=True, **_patterns(weights)))
         except (hub_errors.LocalEntryNotFoundError, OSError):
             continue
-        if any(folder.glob(weights)):
+        if any(folder.glob(weights)) and _has_its_settings(folder):
             return folder
     return None
+
+
+def _has_its_settings(folder: Path) -> bool:
+    """Other programs fetch only what they need: timm, for one, caches weights with no `config.json`."""
+    if not (folder / "config.json").exists():
+        return False
+    config = Checkpoint(str(folder), folder).config
+    has_processor = "architecture" in config or any(folder.glob("*processor_config.json"))
+    return has_processor and ("text_config" not in config or (folder / "tokenizer_config.json").exists())
 
 
 def _download(repo: str, catalogue: Mapping[str, Entry]) -> Generator[Status, None, Path]:

@@ -1,5 +1,6 @@
 """A classifier's classes, found by index or by name."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -23,8 +24,10 @@ class Classes:
 
     def find(self, text: str) -> int:
         key = _key(text)
-        if key.removesuffix(".0").isdecimal():
-            index = int(key.removesuffix(".0"))
+        if number := re.fullmatch(r"(#?)(\d+)(\.0)?", key):
+            index = int(number[2])
+            if not number[1] and (named := self._by_name.get(key, {index}) - {index}):
+                raise InputError(f"'{text}' is the name of class #{min(named)}; write that, or #{index} for the index.")
             if index >= len(self):
                 raise InputError(f"The model has no class {index}: its classes run from 0 to {len(self) - 1}.")
             return index

@@ -20,6 +20,10 @@ class TaskFailed(Exception):
     """Carries the sentence to show."""
 
 
+class _DeviceInDoubt(TaskFailed):
+    """A failure that was not the input's fault. After one, CUDA may refuse all further work."""
+
+
 class Worker:
     def __init__(self) -> None:
         context = multiprocessing.get_context("spawn")
@@ -40,6 +44,9 @@ class Worker:
     def _events(self) -> Iterator[Event]:
         try:
             while (message := self._pipe.recv()) is not None:
+                if isinstance(message, _DeviceInDoubt):
+                    self.process.kill()
+                    self.process.join()
                 if isinstance(message, TaskFailed):
                     raise message
                 yield message
@@ -67,8 +74,9 @@ def _serve(pipe: Connection, stop: Any) -> None:
                     events = run_events(task, stop=lambda: bool(stop.value), previews=True)
                 for event in events:
                     pipe.send(event)
-            except Exception as error:
-                if not isinstance(error, InputError | BrokenPipeError):
-                    traceback.print_exc()
+            except (InputError, BrokenPipeError) as error:
                 ending = TaskFailed(explain(error))
+            except Exception as error:
+                traceback.print_exc()
+                ending = _DeviceInDoubt(explain(error))
             pipe.send(ending)

@@ -38,6 +38,7 @@ class Form:
             self.run = gr.Button("Run", variant="primary", scale=3, min_width=130)
             self.stop = gr.Button("Stop", interactive=False, scale=2, min_width=130)
         self._about = gr.Markdown(read_preset(settings, start.preset).description)
+        self._loaded = gr.State(start.preset)
         self._fields: dict[str, Any] = {
             "images": self.picture.image,
             "model": model,
@@ -61,13 +62,16 @@ class Form:
     def wire(self, notice: gr.HTML) -> None:
         fields = self._fields
         self.picture.wire(notice)
-        fields["preset"].input(self._load_preset, fields["preset"], [self._about, *map(fields.get, self._from_preset)])
+        filled = [self._loaded, self._about, *map(fields.get, self._from_preset)]
+        fields["preset"].input(self._load_preset, [fields["preset"], self._loaded], filled)
         fields["norm"].input(DEFAULT_EPS.get, fields["norm"], fields["eps"])
         self._untargeted.change(lambda on: gr.Textbox(interactive=not on), self._untargeted, fields["target"])
 
-    def _load_preset(self, name: str) -> list[Any]:
-        values = resolve(self.settings, {"preset": name})
-        return [read_preset(self.settings, name).description, *(_shown(getattr(values, n)) for n in self._from_preset)]
+    def _load_preset(self, name: str, loaded: str) -> Any:
+        if name == loaded:  # Passing through the box must not undo the user's changes.
+            return gr.skip()
+        values, description = resolve(self.settings, {"preset": name}), read_preset(self.settings, name).description
+        return [name, description, *(_shown(getattr(values, field)) for field in self._from_preset)]
 
     def read(self, values: tuple[Any, ...]) -> Settings:
         given = dict(zip(self._fields, values, strict=True))
@@ -90,13 +94,14 @@ class Form:
                 values[name] = None if value.parent == paths.PROMPTS or not value.is_file() else str(value)
         values["images"] = values["images"] and self.picture.to_show(settings.images)
         return {component: values[name] for name, component in self._fields.items()} | {
-            self._about: read_preset(self.settings, settings.preset).description
+            self._loaded: settings.preset,
+            self._about: read_preset(self.settings, settings.preset).description,
         }
 
     @property
     def shown(self) -> list[Component]:
         """What `show` fills."""
-        return [*self.components, self._about]
+        return [*self.components, self._loaded, self._about]
 
 
 def _shown(value: Any) -> Any:
