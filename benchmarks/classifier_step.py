@@ -37,7 +37,7 @@ from workbench.samples import Sample, find_samples, with_labels
 
 MODEL = "resnet50.tv_in1k"
 STEPS = 10
-# Small enough that success is not a given, so that equal rates mean something.
+# The smallest budget that a file can hold, where a weaker attack would show first.
 EPS, STEP = 1 / 255, 0.25 / 255
 
 Attacker = Callable[[str, list[Sample], Tensor], Tensor]

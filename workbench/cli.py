@@ -1,6 +1,7 @@
 """The `workbench` command. Nothing heavy is imported until the arguments are known to be good."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,6 +24,8 @@ class _Parser(argparse.ArgumentParser):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Return 0 when the run finished, fooled or not; 2 for bad input; 1 when memory ran out."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows has no "∞".
+        sys.stdout.reconfigure(errors="replace")
     try:
         command, given = _parse(list(sys.argv[1:] if arguments is None else arguments))
         if command == "ui":

@@ -1,3 +1,4 @@
+import os
 import signal
 import subprocess
 import sys
@@ -55,9 +56,10 @@ def test_bad_input_gets_one_sentence_and_status_2(capsys, arguments, sentence):
 
 
 def test_ctrl_c_acts_like_stop(tmp_path):
+    ascii_pipe = os.environ | {"PYTHONIOENCODING": "ascii"}
     flags = [f"--images={CAT}", "--model=resnet18", "--preset=bim", "--steps=100000", f"--out={tmp_path}"]
     with subprocess.Popen(
-        [sys.executable, "-m", "workbench", "classifier", *flags], stdout=subprocess.PIPE, text=True
+        [sys.executable, "-m", "workbench", "classifier", *flags], stdout=subprocess.PIPE, text=True, env=ascii_pipe
     ) as process:
         while process.poll() is None and not (tmp_path / "records" / "cat.json").exists():
             time.sleep(0.1)

@@ -16,6 +16,7 @@ from workbench import InputError
 from workbench.models import catalogue, loading
 from workbench.models.checkpoints import _repository
 from workbench.models.device import Hardware
+from workbench.models.downloads import watched
 
 COMMIT = "a" * 40
 FILES = {
@@ -84,6 +85,24 @@ def test_downloads_show_progress_stay_cached_and_fail_in_a_sentence(tmp_path):
     assert "The download of 'test/broken' failed" in broken
     assert list(tmp_path.glob("*weights-only/snapshots/*/config.json"))
     assert not list(tmp_path.rglob("*.py"))
+
+
+def test_closing_the_events_ends_the_download():
+    ended = threading.Event()
+
+    def fetch(bar_class):
+        bar = bar_class(total=10**9, unit="B")
+        try:
+            for _ in range(3000):
+                bar.update(1)
+                time.sleep(0.01)
+        finally:
+            ended.set()
+
+    events = watched("Downloading", fetch)
+    assert [next(events).message for _ in range(2)] == ["Downloading", "Downloading: 0 of 1000 MB"]
+    events.close()
+    assert ended.wait(5)
 
 
 def test_names_mean_exact_weights():

@@ -42,7 +42,7 @@ def test_a_users_test_prompt_is_never_trained_on(tmp_path):
     [
         'task,prompt\ncount,"One, or two?"\n',
         "\ufeffPrompt;Task\r\n\r\nOne, or two?;Count\r\n;\r\n",
-        "My prompts\n\nTASK\tPROMPT\ncount\t One, or two? \n",
+        "My prompts\n\nTASK\tPROMPT\ncount\t One,\xa0or  two? \n",
     ],
 )
 def test_prompt_tables_as_people_save_them(tmp_path, text):

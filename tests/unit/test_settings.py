@@ -77,6 +77,13 @@ def test_a_preset_file_as_people_write_it(tmp_path):
     assert resolve(VlmSettings, {"preset": preset, "untargeted": True}).target is None
 
 
+@pytest.mark.parametrize(("text", "sentence"), [("", "must hold settings"), ("steps: [", "is not valid YAML")])
+def test_a_broken_preset_file(tmp_path, text, sentence):
+    (tmp_path / "mine.yaml").write_text(text)
+    with pytest.raises(InputError, match=sentence):
+        resolve(VlmSettings, {"preset": tmp_path / "mine.yaml"})
+
+
 @given(
     target=st.none() | st.text(st.characters(codec="utf-8"), min_size=1, max_size=12).filter(str.strip),
     preset=st.sampled_from(preset_names(VlmSettings)),

@@ -46,7 +46,7 @@ def read_preset(settings: type[Settings], name: str) -> Preset:
         name = str(path)
     try:
         # Every value stays text, for the settings to read: YAML itself would make "target: no" false.
-        written = yaml.load(read_text(path), yaml.BaseLoader) or {}
+        written = yaml.load(read_text(path), yaml.BaseLoader)
     except yaml.YAMLError as error:
         raise InputError(f"'{path.name}' is not valid YAML ({' '.join(str(error).split())}).") from error
     if not isinstance(written, dict):

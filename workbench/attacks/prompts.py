@@ -73,8 +73,8 @@ def read_prompts(path: Path) -> list[Prompt]:
     elif path.suffix.lower() in (".json", ".jsonl", ".yaml", ".yml"):
         raise InputError(f"'{path.name}' must be a text file with one prompt a line, or a CSV table.")
     else:
-        prompts = [Prompt("custom", line.strip()) for line in read_text(path).splitlines()]
-    prompts = list({prompt.key: prompt for prompt in prompts if prompt.key}.values())
+        prompts = [Prompt("custom", line) for line in read_text(path).splitlines()]
+    prompts = list({p.key: Prompt(p.task, " ".join(p.text.split())) for p in prompts if p.key}.values())
     if not 1 <= len(prompts) <= MAX_PROMPTS:
         raise InputError(f"'{path.name}' holds {len(prompts)} prompts; it needs from 1 to {MAX_PROMPTS:,}.")
     for prompt in prompts:

@@ -2,9 +2,7 @@
 
 import hashlib
 import json
-import threading
 from collections.abc import Generator, Mapping
-from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -12,11 +10,11 @@ from typing import Any, Literal
 import huggingface_hub as hub
 from huggingface_hub import errors as hub_errors
 from huggingface_hub.utils import validate_repo_id
-from tqdm.auto import tqdm
 
 from workbench.errors import InputError, did_you_mean, first_line
 from workbench.events import Status
 from workbench.models.catalogue import Entry
+from workbench.models.downloads import watched
 from workbench.models.identity import Identity
 
 # Settings and vocabularies only: a repository's Python files are never fetched, let alone run.
@@ -112,43 +110,18 @@ def _has_its_settings(folder: Path) -> bool:
 
 
 def _download(repo: str, catalogue: Mapping[str, Entry]) -> Generator[Status, None, Path]:
-    bars: list[tqdm[Any]] = []
-    result: Future[Path] = Future()
-
-    class Unseen(tqdm):  # type: ignore[type-arg]
-        """A progress bar that counts and draws nothing."""
-
-        def __init__(self, *args: Any, **kwargs: Any) -> None:
-            kwargs["disable"] = True
-            super().__init__(*args, **kwargs)
-            if kwargs.get("unit") == "B":
-                bars.append(self)
-
-        def update(self, n: float | None = 1) -> None:
-            self.n += n or 0
-
-    def fetch() -> None:
-        try:
-            for weights in _WEIGHTS:
-                folder = Path(hub.snapshot_download(repo, tqdm_class=Unseen, **_patterns(weights)))
-                if any(folder.glob(weights)):
-                    break
-            result.set_result(folder)
-        except Exception as error:
-            result.set_exception(error)
-
-    yield Status(f"Downloading {repo}")
-    threading.Thread(target=fetch, daemon=True).start()
-    while wait([result], timeout=0.5).not_done:
-        done, total = max(((bar.n, bar.total or 0) for bar in bars), default=(0, 0))
-        if total > 10**6:
-            yield Status(f"Downloading {repo}: {done / 1e6:.0f} of {total / 1e6:.0f} MB", done / total)
-        else:
-            yield Status(f"Downloading {repo}")
     known = {entry.repo for entry in catalogue.values()}
     near = "." if repo in known else did_you_mean(repo, known)
+
+    def fetch(bar: Any) -> Path:
+        for weights in _WEIGHTS:
+            folder = Path(hub.snapshot_download(repo, tqdm_class=bar, **_patterns(weights)))
+            if any(folder.glob(weights)):
+                break
+        return folder
+
     try:
-        return result.result()
+        return (yield from watched(f"Downloading {repo}", fetch))
     except hub_errors.GatedRepoError as error:
         raise InputError(f"'{repo}' is gated: accept its terms on Hugging Face and run `hf auth login`.") from error
     except hub_errors.RepositoryNotFoundError as error:
