@@ -39,7 +39,7 @@ class Checkpoint:
 
     def identity(self, library: Literal["timm", "transformers"], **more: str) -> Identity:
         digest = hashlib.sha256()
-        for path in [] if self.revision else self.files:
+        for path in [] if self.revision else self.weight_files():
             with path.open("rb") as file:
                 hashlib.file_digest(file, lambda: digest)
         return Identity(
@@ -51,9 +51,7 @@ class Checkpoint:
             **more,
         )
 
-    @property
-    def files(self) -> list[Path]:
-        """The weight files."""
+    def weight_files(self) -> list[Path]:
         return next(filter(None, (sorted(self.folder.glob(pattern)) for pattern in _WEIGHTS)), [])
 
 

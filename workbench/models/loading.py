@@ -62,7 +62,7 @@ def _load(
     hardware: Hardware,
 ) -> Generator[Status, None, Model]:
     checkpoint: Checkpoint = yield from locate(name, entries)
-    files = [file.stat() for file in checkpoint.files]
+    files: list[os.stat_result] = [file.stat() for file in checkpoint.weight_files()]
     # A folder that is saved over, as during fine-tuning, is another model.
     key = (build, repr(checkpoint), hardware, *(file.st_mtime_ns for file in files))
     if key not in _cache:
