@@ -39,6 +39,14 @@ def test_a_resampling_is_pillows_resize(source, size, resample):
     assert (twin(to_tensor(image)[None])[0] * 255 - expected).abs().max() < 1.5
 
 
+@pytest.mark.parametrize("level", [0.0, 1.0])
+@pytest.mark.parametrize("resample", [1, 2, 3])
+def test_black_and_white_areas_get_a_gradient(level, resample):
+    x = torch.full((1, 3, 30, 41), level, requires_grad=True)
+    y = Resampler([Resampling.of(Size(30, 41), Size(67, 67), resample)], torch.device("cpu"))(x)
+    assert torch.autograd.grad(y.sum(), x)[0].sum().item() == pytest.approx(y.numel(), rel=1e-4)
+
+
 @pytest.mark.parametrize("name", REAL)
 def test_real_models(classifier, name):
     model, cat = classifier(name), read_image(CAT)

@@ -19,6 +19,10 @@ from torch.nn import functional as F
 from workbench.images import Size
 
 
+# A hair wider than [0, 1]: white comes out of a filter as 1.0000001, and clipping that would cut off its gradient.
+_RANGE = (-1e-4, 1 + 1e-4)
+
+
 def to_levels(image: Image.Image) -> Tensor:
     """Return 3 x H x W bytes."""
     return torch.from_numpy(np.array(image)).permute(2, 0, 1)
@@ -128,9 +132,9 @@ class Resampler:
             return x
         batch, channels, _, width = x.shape
         # Like Pillow: across first, and back into range after each pass.
-        x = torch.bmm(x.reshape(batch, -1, width), self.columns[members]).clamp(0, 1)
+        x = torch.bmm(x.reshape(batch, -1, width), self.columns[members]).clamp(*_RANGE)
         x = self.rows[members, None] @ x.unflatten(1, (channels, -1))
-        return x.clamp(0, 1)
+        return x.clamp(*_RANGE)
 
 
 def _stack(matrices: list[Tensor]) -> Tensor:
