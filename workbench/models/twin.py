@@ -18,7 +18,6 @@ from torch.nn import functional as F
 
 from workbench.images import Size
 
-
 # A hair wider than [0, 1]: white comes out of a filter as 1.0000001, and clipping that would cut off its gradient.
 _RANGE = (-1e-4, 1 + 1e-4)
 
