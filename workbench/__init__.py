@@ -8,8 +8,8 @@
 Importing this package is quick: torch loads when the first attack starts.
 """
 
-from workbench.api import classifier, open_run, vlm
+from workbench.api import classifier, evaluate, open_run, patch, print_sheet, video, vlm
 from workbench.errors import InputError
 from workbench.version import __version__
 
-__all__ = ["InputError", "__version__", "classifier", "open_run", "vlm"]
+__all__ = ["InputError", "__version__", "classifier", "evaluate", "open_run", "patch", "print_sheet", "video", "vlm"]

@@ -8,13 +8,15 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from workbench.attacks.fields import SettingField, fields_of
-from workbench.attacks.presets import preset_names, read_preset, resolve
-from workbench.attacks.settings import KINDS, Settings
+from workbench.attacks.presets import checked, preset_names, read_preset, resolve
+from workbench.attacks.settings import KINDS, Settings, SheetSettings
+from workbench.attacks.settings.base import Options
 from workbench.errors import InputError, did_you_mean, explain, out_of_memory
 from workbench.models import catalogue
 from workbench.version import __version__
 
-_MAIN = ("images", "model", "target", "untargeted", "targeted", "labels", "preset", "eps", "out")
+_MAIN = ("images", "model", "target", "untargeted", "targeted", "labels", "preset", "eps", "size", "patch", "out")
+_COMMANDS: dict[str, type[Options]] = {**KINDS, SheetSettings.kind: SheetSettings}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -33,6 +35,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
             serve(**given)
             return 0
+        if command == SheetSettings.kind:
+            sheet = checked(SheetSettings, given)
+            from workbench.runs.patches.sheet import write_sheet
+
+            print(f"Saved {write_sheet(sheet)}. Print it at 100%, and check the ruler.")
+            return 0
         settings = resolve(KINDS[command], given)
         from workbench.terminal import run_in_terminal
 
@@ -50,16 +58,20 @@ def _parse(arguments: list[str]) -> tuple[str, dict[str, Any]]:
     if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("-h", "--help", "--version")):
         arguments = ["ui", *arguments]
     command = arguments[0]
-    if not command.startswith("-") and command not in ("ui", *KINDS):
-        raise InputError(f"There is no command '{command}'{did_you_mean(command, ['ui', *KINDS])}")
+    if not command.startswith("-") and command not in ("ui", *_COMMANDS):
+        raise InputError(f"There is no command '{command}'{did_you_mean(command, ['ui', *_COMMANDS])}")
+    settings = _COMMANDS.get(command)
     parsed, unknown = _parser().parse_known_args(arguments)
+    given = vars(parsed)
+    if settings and settings.positional and settings.positional not in given and unknown and unknown[0][:1] != "-":
+        given[settings.positional] = unknown.pop(0)
     if unknown:
-        flags = [field.flag for field in fields_of(KINDS[command])] if command in KINDS else ["--host", "--port"]
+        flags = [field.flag for field in fields_of(settings)] if settings else ["--host", "--port"]
         word = unknown[0].partition("=")[0]
         if not word.startswith("-"):
             raise InputError(f"'{word}' belongs to no flag; put quotes around a value that has spaces.")
         raise InputError(f"There is no flag '{word}'{did_you_mean(word, flags)}")
-    return command, vars(parsed)
+    return command, given
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -69,20 +81,24 @@ def _parser() -> argparse.ArgumentParser:
     page = commands.add_parser("ui", help="Serve the page (the default).", allow_abbrev=False)
     page.add_argument("--host", default="127.0.0.1", help="The address to listen on (default 127.0.0.1).")
     page.add_argument("--port", type=int, help="By default, the first free one from 7860.")
-    for kind, settings in KINDS.items():
+    for kind, settings in _COMMANDS.items():
+        first = (
+            settings.positional.upper() if settings.positional else "[--images PATH] [--model MODEL] [--target TARGET]"
+        )
         command = commands.add_parser(
             kind,
             help=settings.__doc__,
             description=settings.__doc__,
-            usage=f"workbench {kind} [--images PATH] [--model MODEL] [--target TARGET] [more flags]",
-            epilog=_epilogue(settings),
+            usage=f"workbench {kind} {first} [more flags]",
+            epilog=_epilogue(settings) if issubclass(settings, Settings) else None,
             formatter_class=argparse.RawDescriptionHelpFormatter,
             argument_default=argparse.SUPPRESS,
             allow_abbrev=False,
         )
         more = command.add_argument_group("more settings (a flag overrides the preset)")
         for field in fields_of(settings):
-            (command if field.name in _MAIN else more).add_argument(field.flag, **_flag(field))
+            main = field.name in (*_MAIN, settings.positional) or not issubclass(settings, Settings)
+            (command if main else more).add_argument(field.flag, **_flag(field))
     return parser
 
 
@@ -90,12 +106,15 @@ def _flag(field: SettingField) -> dict[str, Any]:
     """Values stay text here: the settings check them, in the same words for every caller."""
     if field.type is bool:
         return {"action": argparse.BooleanOptionalAction, "help": field.help}
-    shown = field.name in _MAIN and isinstance(field.default, str) and field.default
+    shown = field.name in (*_MAIN, "sizes", "paper") and isinstance(field.default, str | int) and field.default
     metavar = "|".join(field.choices) or {Path: "PATH", int: "N", float: "X"}.get(field.type)
-    return {"metavar": metavar, "help": field.help + (f" Default: {field.default}." if shown else "")}
+    return {
+        "metavar": metavar,
+        "help": field.help.replace("%", "%%") + (f" Default: {field.default}." if shown else ""),
+    }
 
 
 def _epilogue(settings: type[Settings]) -> str:
     presets = "".join(f"\n  {name:16}{read_preset(settings, name).description}" for name in preset_names(settings))
-    models = "".join(f"\n  {name:16}{entry.label}" for name, entry in catalogue.BY_KIND[settings.kind].items())
-    return f"presets:{presets}\n\nshort names of models:{models}"
+    models = "".join(f"\n  {name:16}{entry.label}" for name, entry in catalogue.for_kind(settings.kind).items())
+    return f"presets:{presets}\n\n" * bool(presets) + f"short names of models:{models}"

@@ -18,6 +18,8 @@ class Preview:
 
     jpeg: bytes
     outputs: list[tuple[str, str]] = field(default_factory=list)
+    extras: list[tuple[bytes, str]] = field(default_factory=list)
+    """More JPEGs, each with its caption."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class Progress:
     seconds_left: float | None
     """At most this long: an attack may stop early."""
     preview: Preview | None = None
+    validation: tuple[float, float] | None = None
+    """Loss and success on held-out pictures, at the steps that measure them."""
 
 
 @dataclass(frozen=True)

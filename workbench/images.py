@@ -29,8 +29,8 @@ class Size(NamedTuple):
         return cls(image.height, image.width)
 
 
-def read_image(path: Path, max_side: int | None = None) -> Image.Image:
-    """Read a picture as 8-bit RGB with no metadata, shrunk to `max_side` if it is larger."""
+def read_image(path: Path, max_side: int | None = None, keep_alpha: bool = False) -> Image.Image:
+    """Read a picture as 8-bit RGB, or RGBA, with no metadata, shrunk to `max_side` if it is larger."""
     too_large = f"'{path.name}' has more than {MAX_MEGAPIXELS} megapixels; shrink it first."
     try:
         with (
@@ -38,7 +38,7 @@ def read_image(path: Path, max_side: int | None = None) -> Image.Image:
             Image.open(path, formats=FORMATS) as file,
         ):
             pixels = file.width * file.height
-            image = _decode(file, max_side) if pixels <= MAX_MEGAPIXELS * 10**6 else None
+            image = _decode(file, max_side, keep_alpha) if pixels <= MAX_MEGAPIXELS * 10**6 else None
     except Image.DecompressionBombError:
         image = None
     except UnidentifiedImageError:
@@ -50,7 +50,7 @@ def read_image(path: Path, max_side: int | None = None) -> Image.Image:
     return image
 
 
-def _decode(file: Image.Image, max_side: int | None) -> Image.Image:
+def _decode(file: Image.Image, max_side: int | None, keep_alpha: bool) -> Image.Image:
     if max_side:  # A JPEG decodes several times faster at a fraction of its size.
         file.draft(None, _within(file.size, 2 * max_side))
     _rescale_transparent_colour(file)
@@ -61,7 +61,9 @@ def _decode(file: Image.Image, max_side: int | None) -> Image.Image:
     alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
     image.info = {}
     image = _to_srgb(image, profile)
-    if alpha:
+    if keep_alpha:
+        image.putalpha(alpha or 255)
+    elif alpha:
         image = Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
     if max_side:
         image = image.resize(_within(image.size, max_side), Image.Resampling.LANCZOS, reducing_gap=3)

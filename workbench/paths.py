@@ -3,16 +3,23 @@
 import os
 from pathlib import Path
 
-from platformdirs import user_data_path
+from platformdirs import user_cache_path, user_data_path
 
 _PACKAGE = Path(__file__).parent
 # A wheel carries these folders inside the package; a checkout has them beside it.
 _ROOT = _PACKAGE if (_PACKAGE / "assets").is_dir() else _PACKAGE.parent
 
 PRESETS = _ROOT / "presets"
-PHOTOS = _ROOT / "assets" / "photos"
-PROMPTS = _ROOT / "assets" / "prompts"
+ASSETS = _ROOT / "assets"
+PHOTOS = ASSETS / "photos"
+PATCHES = ASSETS / "patches"
+PROMPTS = ASSETS / "prompts"
 
 
 def runs_folder() -> Path:
     return Path(os.environ.get("WORKBENCH_RUNS") or user_data_path("robustness-workbench") / "runs")
+
+
+def cache_folder(name: str) -> Path:
+    """A place for what can be fetched or computed again."""
+    return Path(os.environ.get("WORKBENCH_CACHE") or user_cache_path("robustness-workbench")) / name

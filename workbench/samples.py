@@ -23,19 +23,27 @@ class Sample:
 
 
 def file_sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"'{path.name}' cannot be read ({error.strerror}).") from error
 
 
-def find_samples(images: Path) -> list[Sample]:
-    """List a picture, the pictures in a folder, or those in its `images` subfolder."""
+def check_unchanged(sample: Sample, sha256: str) -> None:
+    if file_sha256(sample.path) != sha256:
+        raise InputError(f"'{sample.path.name}' has changed since this run; choose another output folder.")
+
+
+def find_samples(images: Path, suffixes: tuple[str, ...] = SUFFIXES, noun: str = "pictures") -> list[Sample]:
+    """List a file, the files in a folder, or those in its `images` subfolder."""
     if images.is_file():
         return [Sample(images, images.stem)]
     if not images.is_dir():
         raise InputError(f"There is no file or folder at '{images}'.")
-    paths = _pictures(images / "images") or _pictures(images)
+    paths = _files(images / "images", suffixes) or _files(images, suffixes)
     if not paths:
-        raise InputError(f"The folder '{images}' holds no pictures (subfolders are not searched).")
+        raise InputError(f"The folder '{images}' holds no {noun} (subfolders are not searched).")
     # Names that differ only in case are one file on Windows and macOS.
     reserved = {path.stem.casefold() for path in paths}
     used: set[str] = set()
@@ -50,11 +58,11 @@ def find_samples(images: Path) -> list[Sample]:
     return samples
 
 
-def _pictures(folder: Path) -> list[Path]:
+def _files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
     return sorted(
         path
         for path in folder.glob("*")
-        if path.suffix.lower() in SUFFIXES and not path.name.startswith(".") and path.is_file()
+        if path.suffix.lower() in suffixes and not path.name.startswith(".") and path.is_file()
     )
 
 

@@ -9,23 +9,23 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as Bar
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
-from workbench.attacks.settings import Settings
+from workbench.attacks.settings import BudgetSettings, Settings
 from workbench.events import Finished, Progress, Status
 from workbench.runs import wording
 from workbench.runs.folder import Run
-from workbench.runs.records import ImageRecord
 
-_ROWS = 20
 _LOG_SECONDS = 10
 
 
 def run_in_terminal(settings: Settings) -> int:
     errors = Console(stderr=True)
     columns = SpinnerColumn(), BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
-    errors.print(_plain(f"{settings.preset} on {settings.model}, {settings.norm} eps {settings.eps}"), soft_wrap=True)
+    if isinstance(settings, BudgetSettings):
+        opening = f"{settings.preset} on {settings.model}, {settings.norm} eps {settings.eps}"
+        errors.print(_plain(opening), soft_wrap=True)
     logged = -float("inf")
     with Bar(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
         task = bar.add_task("Starting", total=1)
@@ -81,40 +81,14 @@ def _plain(text: str, style: str = "") -> Text:
 
 
 def _summarise(run: Run, console: Console) -> None:
-    manifest, records = run.manifest, list(run.records())
-    if summary := manifest.summary:
-        outputs = ("Success",) if manifest.kind == "vlm" else ("Clean", "Adversarial", "Success")
-        table = Table("Image", *outputs, "Steps", "L∞", "PSNR", box=None)
-        for record in records[:_ROWS]:
-            table.add_row(*map(_plain, _row(record)))
-        if len(records) > _ROWS:
-            table.add_row(f"and {len(records) - _ROWS} more")
+    from workbench.runs.report import digest
+
+    words = digest(run)
+    for header, rows in words.tables:
+        table = Table(*(Column(_plain(name)) for name in header), box=None)
+        for row in rows:
+            table.add_row(*map(_plain, row))
         console.print(table, "")
-        if summary.asr_by_task:
-            tasks = Table("Task", "Success", "Rate", "95% interval", box=None)
-            for task, rate in summary.asr_by_task.items():
-                cells = f"{rate.successes} of {rate.count}", wording.percent(rate.rate), wording.interval(rate)
-                tasks.add_row(_plain(wording.task_name(task)), *cells)
-            console.print(tasks, "")
-    console.print(_plain(wording.headline(manifest, records).text, "bold"), soft_wrap=True)
-    for line in (*wording.notes(manifest, records), wording.provenance(manifest), f"Saved in {run.folder}"):
+    console.print(_plain(words.headline.text, "bold"), soft_wrap=True)
+    for line in (*words.notes, words.provenance, f"Saved in {run.folder}"):
         console.print(_plain(line), soft_wrap=True)
-
-
-def _row(record: ImageRecord) -> list[str]:
-    if not (verdict := record.verdict):
-        return [record.stem]
-    counted = [trial.success for trial in verdict.trials if not trial.already]
-    if verdict.kind == "vlm":
-        outputs = [f"{sum(counted)} of {len(counted)}"]
-    else:
-        (trial,) = verdict.trials
-        outputs = [trial.clean, trial.adversarial, "already" if trial.already else "yes" if trial.success else "no"]
-    psnr = verdict.distortion.psnr
-    return [
-        record.stem,
-        *outputs,
-        str(record.steps),
-        f"{verdict.distortion.linf}/255",
-        f"{psnr:.1f} dB" if psnr else "∞",
-    ]

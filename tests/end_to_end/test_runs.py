@@ -38,7 +38,7 @@ def stop_at(step, images, out, **settings):
     def stop():
         return any(isinstance(event, Progress) and event.step == step for event in events)
 
-    events.extend(run_events(given, module=tiny_net(), stop=stop, previews=True))
+    events.extend(run_events(given, modules=[tiny_net()], stop=stop, previews=True))
     assert pickle.loads(pickle.dumps(events)) == events
     return workbench.open_run(out)
 

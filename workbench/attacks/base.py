@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from workbench.attacks.settings import Settings
+from workbench.attacks.settings import BudgetSettings
 from workbench.engine.loop import Attack, Objective, Rival, View
 from workbench.engine.perturbations import L2, Linf, PerImage
 from workbench.engine.updates import Adam, Momentum, Steepest, Update
@@ -73,7 +73,7 @@ class Method(ABC):
 
 
 def assemble(
-    settings: Settings,
+    settings: BudgetSettings,
     subjects: Sequence[Subject],
     device: torch.device,
     views: Sequence[View],

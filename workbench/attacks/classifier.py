@@ -19,11 +19,12 @@ from workbench.models.classifier import Classifier
 from workbench.models.classifier_sources import from_module
 from workbench.models.device import Hardware
 from workbench.models.loading import load_classifier
-from workbench.samples import Sample, find_samples, first_picture, labels_in, with_labels
+from workbench.samples import Sample, first_picture, labels_in, with_labels
 
 
-def prepare(settings: ClassifierSettings, module: nn.Module | None = None) -> Generator[Status, None, Method]:
-    samples = find_samples(settings.images)
+def prepare(
+    settings: ClassifierSettings, samples: list[Sample], module: nn.Module | None = None
+) -> Generator[Status, None, Method]:
     if labels := settings.labels or labels_in(settings.images):
         samples = with_labels(samples, labels)
     if settings.targeted and not settings.target and (lacking := next((s for s in samples if not s.target), None)):

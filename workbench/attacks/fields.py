@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from types import NoneType
 from typing import Annotated, Any, Literal
 
-from workbench.attacks.settings import Settings
+from pydantic import BaseModel
+
+# These say where and how a job runs, and are listed after those that say what it is.
+_LAST = ("time_limit", "seed", "fit", "max_side", "device", "precision", "out")
 
 
 @dataclass(frozen=True)
@@ -21,11 +24,12 @@ class SettingField:
         return "--" + self.name.replace("_", "-")
 
 
-def fields_of(settings: type[Settings]) -> list[SettingField]:
-    return [
+def fields_of(settings: type[BaseModel]) -> list[SettingField]:
+    fields = [
         SettingField(name, *_plain(info.annotation), info.description or "", info.default)
         for name, info in settings.model_fields.items()
     ]
+    return sorted(fields, key=lambda field: _LAST.index(field.name) if field.name in _LAST else -1)
 
 
 def _plain(annotation: Any) -> tuple[type, tuple[str, ...]]:

@@ -6,15 +6,16 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from workbench import paths
 from workbench.attacks.fields import fields_of
-from workbench.attacks.settings import Settings
+from workbench.attacks.settings import BudgetSettings, Settings
 from workbench.errors import InputError, did_you_mean
 from workbench.tables import read_text
 
 S = TypeVar("S", bound=Settings)
+M = TypeVar("M", bound=BaseModel)
 
 # Setting one of a pair withdraws a preset's value for the other.
 _ALTERNATIVES = (("target", "untargeted"), ("target", "targeted"), ("step_size", "relative_step"))
@@ -37,6 +38,8 @@ def preset_names(settings: type[Settings]) -> list[str]:
 
 def read_preset(settings: type[Settings], name: str) -> Preset:
     known = preset_names(settings)
+    if not name:
+        return Preset("", "", {})
     if name.lower() in known:
         name, path = name.lower(), paths.PRESETS / settings.kind / f"{name.lower()}.yaml"
     else:
@@ -70,7 +73,11 @@ def resolve(settings: type[S], given: Mapping[str, Any]) -> S:
         for chosen, other in (pair, pair[::-1]):
             if given.get(chosen) is not None and given[chosen] is not False:
                 inherited.pop(other, None)
-    values = {**inherited, **given, "preset": preset.name}
+    return checked(settings, {**inherited, **given, "preset": preset.name})
+
+
+def checked(settings: type[M], given: Mapping[str, Any]) -> M:
+    values = dict(given)
     for field in fields_of(settings):
         if field.choices and isinstance(values.get(field.name), str):
             values[field.name] = values[field.name].strip().lower()
@@ -85,14 +92,15 @@ def resolve(settings: type[S], given: Mapping[str, Any]) -> S:
 def changes(settings: Settings) -> dict[str, Any]:
     """The values that `resolve` needs, beside the preset's name, to give these settings again."""
     kind = type(settings)
-    base = resolve(kind, {"preset": settings.preset, "norm": settings.norm})
-    changed = {name: value for name, value in settings if value != getattr(base, name)}
-    if settings.norm != resolve(kind, {"preset": settings.preset}).norm:
-        changed["norm"] = settings.norm
-    return changed
+    needed = {name: value for name, value in settings if kind.model_fields[name].is_required() or name == "preset"}
+    base = resolve(kind, needed)
+    if isinstance(settings, BudgetSettings) and settings.norm != dict(base)["norm"]:
+        needed["norm"] = settings.norm  # The default budget depends on it.
+        base = resolve(kind, needed)
+    return needed | {name: value for name, value in settings if value != getattr(base, name)}
 
 
-def _sentence(settings: type[Settings], error: ValidationError) -> str:
+def _sentence(settings: type[BaseModel], error: ValidationError) -> str:
     problem = error.errors()[0]
     message = problem["msg"].removeprefix("Value error, ")
     if not problem["loc"]:
@@ -100,6 +108,8 @@ def _sentence(settings: type[Settings], error: ValidationError) -> str:
     name = str(problem["loc"][0])
     if problem["type"] == "extra_forbidden":
         return f"There is no setting '{name}'{did_you_mean(name, settings.model_fields)}"
+    if problem["type"] == "missing":
+        return f"The setting '{name}' is needed. {settings.model_fields[name].description}"
     if problem["type"] == "value_error":
         return f"The setting '{name}' {message}."
     should = message.removeprefix("Input ").removeprefix("String ").partition(", unable")[0]

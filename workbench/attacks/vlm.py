@@ -19,14 +19,14 @@ from workbench.judge.vlm import Examiner
 from workbench.models.device import Hardware
 from workbench.models.loading import load_vlm
 from workbench.models.vlm import Seen, Tokens, Vlm
-from workbench.samples import Sample, find_samples
+from workbench.samples import Sample
 
 _GLIMPSED_PROMPTS = 4
 _GLIMPSED_TOKENS = 8
 
 
-def prepare(settings: VlmSettings) -> Generator[Status, None, "VlmMethod"]:
-    samples, prompts = find_samples(settings.images), PromptSets.of(settings)
+def prepare(settings: VlmSettings, samples: list[Sample]) -> Generator[Status, None, "VlmMethod"]:
+    prompts = PromptSets.of(settings)
     model = yield from load_vlm(settings.model, Hardware.choose(settings.device, settings.precision))
     return VlmMethod(settings, model, samples, prompts)
 

@@ -1,13 +1,13 @@
-"""What counts as better for a classifier."""
+"""What counts as better for a classifier, and sums of terms."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from workbench.engine.loop import Score
+from workbench.engine.loop import Objective, Score
 
 
 def log_odds(logits: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
@@ -37,3 +37,15 @@ class ClassObjective:
         # The lead must also outlast what separates the tuned path from the stock one.
         done = (odds >= math.log(self.confidence / (1 - self.confidence))) & (lead > 0.5)
         return Score(loss=-odds, success=lead > 0, rank=-lead, done=done)
+
+
+@dataclass(frozen=True)
+class WithTerms:
+    """An objective whose loss also has weighted terms, each giving a value per image."""
+
+    objective: Objective
+    terms: Sequence[tuple[float, Callable[[Tensor], Tensor]]]
+
+    def __call__(self, x: Tensor, members: Tensor) -> Score:
+        score = self.objective(x, members)
+        return score._replace(loss=score.loss + sum(weight * term(x) for weight, term in self.terms))

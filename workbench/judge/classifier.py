@@ -23,6 +23,15 @@ class Case(NamedTuple):
     explain: bool = False
 
 
+def guess(model: Classifier, probabilities: Tensor, index: int) -> Guess:
+    return Guess(index=index, name=model.classes.names[index], probability=probabilities[index].item())
+
+
+def top_five(model: Classifier, probabilities: Tensor) -> list[Guess]:
+    order = probabilities.argsort(descending=True, stable=True)
+    return [guess(model, probabilities, index) for index in order[:5].tolist()]
+
+
 def judge_classifier(model: Classifier, cases: Sequence[Case], fit: str) -> Iterator[ClassifierVerdict]:
     """Classify the files of a batch of cases."""
     pairs = [[read_image(case.clean), read_image(case.adversarial)] for case in cases]
@@ -38,15 +47,12 @@ def _verdict(
     label, target = was if case.label is None else case.label, case.target
     maps = grad_cam(model.stock, model.stock_pixels(images, fit)) if case.explain else None
 
-    def guess(row: Tensor, index: int) -> Guess:
-        return Guess(index=index, name=model.classes.names[index], probability=row[index].item())
-
     def meets_goal(prediction: int) -> bool:
         return bool(prediction != label if target is None else prediction == target)
 
     before, after = (
         Reading(
-            top=[guess(row, index) for index in row.argsort(descending=True, stable=True)[:5].tolist()],
+            top=top_five(model, row),
             attention=None if maps is None else maps[number].double().round(decimals=3).tolist(),
         )
         for number, row in enumerate(probabilities)
@@ -55,9 +61,9 @@ def _verdict(
     return ClassifierVerdict(
         distortion=measure(*images),
         trials=[Trial(clean=names[was], adversarial=names[now], success=meets_goal(now), already=meets_goal(was))],
-        label=guess(probabilities[1], label),
-        target=None if target is None else guess(probabilities[1], target),
+        label=guess(model, probabilities[1], label),
+        target=None if target is None else guess(model, probabilities[1], target),
         clean=before,
         adversarial=after,
-        window=model.geometry.window(Size.of(images[0])) if model.geometry and fit == "stock" else (0, 0, 1, 1),
+        window=model.window(Size.of(images[0]), fit),
     )

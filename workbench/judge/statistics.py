@@ -2,14 +2,21 @@
 
 import math
 from collections.abc import Iterable
+from typing import Protocol
 
 import numpy as np
 from pydantic import BaseModel
 
-from workbench.judge.verdicts import Trial
-
 _Z = 1.959964
 _RESAMPLES = 2000
+
+
+class Outcome(Protocol):
+    @property
+    def success(self) -> bool: ...
+
+    @property
+    def already(self) -> bool: ...
 
 
 class Rate(BaseModel):
@@ -24,7 +31,7 @@ class Rate(BaseModel):
     """The papers' rate is `successes_of_all / count_of_all`."""
 
 
-def success_rate(by_image: Iterable[Iterable[Trial]]) -> Rate:
+def success_rate(by_image: Iterable[Iterable[Outcome]]) -> Rate:
     """Pool the trials of many images.
 
     Trials on one image are correlated, so the interval comes from resampling images. That alone

@@ -63,3 +63,25 @@ class ClassifierVerdict(BaseModel):
 
 
 Verdict = VlmVerdict | ClassifierVerdict
+
+Sweep = Literal["size", "angle", "position"]
+
+
+class PatchTrial(BaseModel):
+    """One placement on one picture, put to one model."""
+
+    model: int
+    """Its place among the run's models."""
+    control: bool
+    """The patch was the one of noise."""
+    sweep: Sweep | None
+    """What was held fixed, in a trial for the breakdown. Only the others count towards the success rate."""
+    side: int
+    angle: float
+    x: float
+    y: float
+    clean: str
+    adversarial: str
+    target_probability: float
+    success: bool
+    already: bool

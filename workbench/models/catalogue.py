@@ -36,11 +36,17 @@ _TORCHVISION = {
     "vgg19": "VGG-19",
 }
 
+_YOLO = {"yolov8n": "YOLOv8n", "yolov8s": "YOLOv8s", "yolo11n": "YOLO11n"}
+
 CLASSIFIERS = {
     **{name: Entry(f"timm/{name}.tv_in1k", f"{label} (tv_in1k)") for name, label in _TORCHVISION.items()},
     "convnext-tiny": Entry("timm/convnext_tiny.fb_in1k", "ConvNeXt-T (fb_in1k)"),
     "vit-small": Entry("timm/vit_small_patch16_224.augreg_in21k_ft_in1k", "ViT-S/16 (augreg_in21k_ft_in1k)"),
     "vit-base": Entry("google/vit-base-patch16-224", "ViT-B/16 (Google)"),
+    **{f"{name}-cls.pt": Entry("ultralytics", f"{label}-cls (AGPL)") for name, label in _YOLO.items()},
 }
 
-BY_KIND = {"vlm": VLMS, "classifier": CLASSIFIERS}
+
+def for_kind(kind: str) -> dict[str, Entry]:
+    """The models that a kind of run takes."""
+    return VLMS if kind == "vlm" else CLASSIFIERS

@@ -5,7 +5,7 @@ import json
 from collections.abc import Generator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import huggingface_hub as hub
 from huggingface_hub import errors as hub_errors
@@ -15,7 +15,7 @@ from workbench.errors import InputError, did_you_mean, first_line
 from workbench.events import Status
 from workbench.models.catalogue import Entry
 from workbench.models.downloads import watched
-from workbench.models.identity import Identity
+from workbench.models.identity import Identity, Library
 
 # Settings and vocabularies only: a repository's Python files are never fetched, let alone run.
 _SMALL_FILES = ["*.json", "*.txt", "*.jinja", "*.model"]
@@ -27,6 +27,7 @@ class Checkpoint:
     source: str
     """The Hugging Face id, or the folder's path."""
     folder: Path
+    """Or the one file of a YOLO model."""
     revision: str | None = None
     processor: dict[str, Any] = field(default_factory=dict)
 
@@ -37,7 +38,7 @@ class Checkpoint:
         except (OSError, ValueError, TypeError) as error:
             raise InputError(f"'{self.source}' is not a model: it has no readable config.json.") from error
 
-    def identity(self, library: Literal["timm", "transformers"], **more: str) -> Identity:
+    def identity(self, library: Library, **more: str) -> Identity:
         digest = hashlib.sha256()
         for path in [] if self.revision else self.weight_files():
             with path.open("rb") as file:
@@ -52,6 +53,8 @@ class Checkpoint:
         )
 
     def weight_files(self) -> list[Path]:
+        if self.folder.is_file():
+            return [self.folder]
         return next(filter(None, (sorted(self.folder.glob(pattern)) for pattern in _WEIGHTS)), [])
 
 

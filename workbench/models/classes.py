@@ -23,7 +23,13 @@ class Classes:
         return len(self.names)
 
     def find(self, text: str) -> int:
+        """Find an index, a name, or "name#index", in which the index only decides between equal names."""
         key = _key(text)
+        if both := re.fullmatch(r"(.+)#(\d+)", key):
+            if int(both[2]) in self._by_synonym.get(both[1].strip(), ()):
+                return int(both[2])
+            if key not in self._by_synonym:
+                return self.find(both[1])
         if number := re.fullmatch(r"(#?)(\d+)(\.0)?", key):
             index = int(number[2])
             if not number[1] and (named := self._by_name.get(key, {index}) - {index}):
@@ -39,6 +45,10 @@ class Classes:
             raise InputError(f"Several classes are called '{text}'; give the index: {choices}.")
         return found[0]
 
+    def describe(self, index: int) -> str:
+        """Text that finds this class again, here or in another model that has it."""
+        return f"{self.names[index]}#{index}"
+
 
 def _key(text: str) -> str:
-    return " ".join(text.replace("_", " ").casefold().split())
+    return " ".join(re.sub(r"_|(?<=[a-z])-(?=[a-z])", " ", text.casefold()).split())

@@ -14,7 +14,7 @@ from workbench.images import Size
 from workbench.models.classes import Classes
 from workbench.models.device import Hardware
 from workbench.models.identity import Identity
-from workbench.models.tuning import cast_products, tune_classifier
+from workbench.models.tuning import tune_classifier
 from workbench.models.twin import Geometry, Normalisation, Resampler, Resampling, to_tensor
 
 Preprocess = Callable[[Image.Image], Tensor]
@@ -33,6 +33,8 @@ class Classifier:
     """The same without its resize and crop."""
     geometry: Geometry | None
     """None for a user's module, which takes pictures at their own size."""
+    predict: Callable[[Sequence[Image.Image]], Tensor] | None = None
+    """The library's own way from pictures to logits, where it has one."""
     _tuned: nn.Module | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
@@ -45,14 +47,42 @@ class Classifier:
             raise InputError("A module states no input size, so it cannot take fit='squash'; resize inside it.")
         return image.resize(self.geometry.size[::-1], self.geometry.resample)
 
+    def as_input(self, image: Image.Image, fit: str) -> Image.Image:
+        """The picture as resized for the model. It goes on from there with `fit="squash"`."""
+        return self.geometry.apply(image) if self.geometry and fit == "stock" else self.squash(image)
+
+    @property
+    def frame(self) -> tuple[int, int]:
+        """The width and height of the model's input."""
+        assert self.geometry
+        return self.geometry.size[::-1]
+
+    def window(self, size: Size, fit: str) -> tuple[float, float, float, float]:
+        """What the model sees of a picture: left, top, right and bottom, as shares of it."""
+        return self.geometry.window(size) if self.geometry and fit == "stock" else (0, 0, 1, 1)
+
     def stock_pixels(self, images: Sequence[Image.Image], fit: str) -> Tensor:
         pixels = [self.preprocess(i) if fit == "stock" else self.preprocess_uncropped(self.squash(i)) for i in images]
         return torch.stack(pixels).to(self.hardware.device)
 
     @torch.no_grad()
     def stock_logits(self, images: Sequence[Image.Image], fit: str) -> Tensor:
+        if self.predict:
+            return self.predict(images if fit == "stock" else [self.squash(image) for image in images]).cpu()
         batches = [images] if self.geometry else [list(same) for _, same in groupby(images, Size.of)]
         return torch.cat([self.stock(self.stock_pixels(batch, fit)) for batch in batches]).cpu()
+
+    @torch.no_grad()
+    def takes_smaller_inputs(self) -> bool:
+        """Whether the model runs on a part of its input, as CNNs do and most transformers do not."""
+        width, height = self.frame
+        grey = torch.full((1, 3, height, width), 0.5)
+        whole = self.logits(grey)
+        try:
+            part = self.logits(grey[..., : height * 4 // 7, : width * 4 // 7])
+        except (RuntimeError, AssertionError, ValueError):
+            return False
+        return part.shape == whole.shape
 
     def resampling(self, size: Size, fit: str) -> Resampling:
         if not self.geometry:
@@ -67,9 +97,9 @@ class Classifier:
 
     def logits(self, x: Tensor) -> Tensor:
         """The tuned path, from resized pictures in [0, 1] to fp32 logits."""
-        pixels = self.normalise(x)
+        pixels = self.normalise(x.to(self.hardware.device))
         if self._tuned is None:
-            self._tuned = cast_products(tune_classifier(self.stock, pixels[:1].detach()), self.hardware.dtype)
+            self._tuned = tune_classifier(self.stock, pixels[:1].detach(), self.hardware.dtype)
         with self.hardware.autocast():
             logits: Tensor = self._tuned(pixels)
         return logits.float()

@@ -95,8 +95,15 @@ def _readings(processor: Any, size: Size) -> Iterator[Geometry]:
             yield Geometry(resize, size, int(processor.resample))
 
 
-def from_module(module: nn.Module, hardware: Hardware, example: Image.Image) -> Classifier:
-    """Wrap a copy of a module that maps pictures in [0, 1] to logits. The original is not touched."""
+def from_module(module: nn.Module, hardware: Hardware, example: Image.Image | int) -> Classifier:
+    """Wrap a copy of a module that maps pictures in [0, 1] to logits. The original is not touched.
+
+    Given an example, it takes pictures at their own size. Given a side, it takes their resized centres.
+    """
+    geometry = None
+    if isinstance(example, int):
+        geometry = Geometry(example, Size(example, example), Image.Resampling.BILINEAR)
+        example = Image.new("RGB", (example, example))
     name = type(module).__name__
     model = copy.deepcopy(module).eval().to(hardware.device, torch.float32)
     try:
@@ -112,7 +119,8 @@ def from_module(module: nn.Module, hardware: Hardware, example: Image.Image) -> 
     for tensor in (*model.parameters(), *model.buffers()):
         digest.update(tensor.detach().cpu().numpy().tobytes())
     identity = Identity(library="module", source=name, sha256=digest.hexdigest())
-    return Classifier(identity, hardware, classes, model, to_tensor, to_tensor, None)
+    preprocess = (lambda image: to_tensor(geometry.apply(image))) if geometry else to_tensor
+    return Classifier(identity, hardware, classes, model, preprocess, to_tensor, geometry)
 
 
 def _classes(source: str, count: int, names: list[str]) -> Classes:

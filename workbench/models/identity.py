@@ -4,11 +4,13 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+Library = Literal["timm", "transformers", "ultralytics", "module"]
+
 
 class Identity(BaseModel, frozen=True):
-    library: Literal["timm", "transformers", "module"]
+    library: Library
     source: str
-    """A Hugging Face id, a folder, or a module's class."""
+    """A Hugging Face id, a folder, a YOLO file, or a module's class."""
     revision: str | None = None
     """The commit on Hugging Face."""
     sha256: str | None = None

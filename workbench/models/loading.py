@@ -3,14 +3,14 @@
 import gc
 import os
 from collections import OrderedDict
-from collections.abc import Callable, Generator, Hashable, Mapping
+from collections.abc import Callable, Generator, Hashable
 from typing import Any, TypeVar
 
 import torch
 
 from workbench.errors import InputError, first_line, out_of_memory
 from workbench.events import Status
-from workbench.models import catalogue, classifier_sources
+from workbench.models import catalogue, classifier_sources, yolo
 from workbench.models.blip import Blip
 from workbench.models.checkpoints import Checkpoint, locate
 from workbench.models.classifier import Classifier
@@ -29,13 +29,15 @@ _cache: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
 def load_classifier(name: str, hardware: Hardware) -> Generator[Status, None, Classifier]:
     if name.lower() in catalogue.VLMS:
         raise InputError(f"'{name}' is a vision-language model, not a classifier.")
-    return _load(name, catalogue.CLASSIFIERS, classifier_sources.from_checkpoint, hardware)
+    if yolo.is_yolo(name):
+        return _load(yolo.locate_yolo(name), yolo.from_yolo, hardware)
+    return _load(locate(name, catalogue.CLASSIFIERS), classifier_sources.from_checkpoint, hardware)
 
 
 def load_vlm(name: str, hardware: Hardware) -> Generator[Status, None, Vlm]:
-    if name.lower() in catalogue.CLASSIFIERS:
+    if name.lower() in catalogue.CLASSIFIERS or yolo.is_yolo(name):
         raise InputError(f"'{name}' is a classifier, not a vision-language model.")
-    return _load(name, catalogue.VLMS, _vlm, hardware)
+    return _load(locate(name, catalogue.VLMS), _vlm, hardware)
 
 
 def wait_for(loading: Generator[Status, None, T]) -> T:
@@ -56,12 +58,11 @@ def _vlm(checkpoint: Checkpoint, hardware: Hardware) -> Vlm:
 
 
 def _load(
-    name: str,
-    entries: Mapping[str, catalogue.Entry],
+    locating: Generator[Status, None, Checkpoint],
     build: Callable[[Checkpoint, Hardware], Model],
     hardware: Hardware,
 ) -> Generator[Status, None, Model]:
-    checkpoint: Checkpoint = yield from locate(name, entries)
+    checkpoint = yield from locating
     files: list[os.stat_result] = [file.stat() for file in checkpoint.weight_files()]
     # A folder that is saved over, as during fine-tuning, is another model.
     key = (build, repr(checkpoint), hardware, *(file.st_mtime_ns for file in files))

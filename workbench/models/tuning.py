@@ -2,11 +2,14 @@
 
 import copy
 from collections.abc import Callable
+from itertools import product
 from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
+
+from workbench.models.convolutions import pack_convolutions
 
 M = TypeVar("M", bound=nn.Module)
 
@@ -30,25 +33,29 @@ def _convert(module: nn.Module, change: Callable[[Tensor], Tensor]) -> None:
         setattr(module, name, nn.Parameter(change(parameter.detach()), requires_grad=False))
 
 
-def tune_classifier(stock: nn.Module, example: Tensor) -> nn.Module:
-    """Return a copy with folded batch norm and channels-last, as far as its logits stay the same.
+def tune_classifier(stock: nn.Module, example: Tensor, dtype: torch.dtype = torch.float32) -> nn.Module:
+    """Return a copy with folded batch norm, channels-last and packed weights, as far as its logits stay the same.
 
     The rewrite is checked on `example` because a model may use a convolution's output twice, or
     assume a memory layout, and nothing short of running it shows that.
     """
+    packable = example.is_cpu and dtype == torch.float32 and torch.backends.mkldnn.is_available()
     with torch.no_grad():
         expected = stock(example)
-        for fold in (True, False):
+        for fold, pack in product((True, False), (True, False) if packable else (False,)):
             try:
                 tuned = shallow_copy(stock)
                 if fold:
                     _fold_batch_norm(tuned, example)
                 tuned = _ChannelsLast(tuned)
+                if pack:
+                    pack_convolutions(tuned)
+                    tuned(example)  # The second pass is the first with packed weights.
                 if (tuned(example) - expected).abs().max() <= 5e-3 * expected.abs().max():
-                    return tuned
+                    return cast_products(tuned, dtype)
             except (RuntimeError, AttributeError):
                 continue
-    return shallow_copy(stock)
+    return cast_products(shallow_copy(stock), dtype)
 
 
 class _ChannelsLast(nn.Module):

@@ -107,6 +107,10 @@ class Geometry:
         resized, crop = self._plan(source)
         return Resampling.of(source, resized, self.resample, crop)
 
+    def apply(self, image: Image.Image) -> Image.Image:
+        (height, width), (top, left, size) = self._plan(Size.of(image))
+        return image.resize((width, height), self.resample).crop((left, top, left + size.width, top + size.height))
+
     def window(self, source: Size) -> tuple[float, float, float, float]:
         """What the crop keeps: left, top, right and bottom, as shares of the picture."""
         (height, width), (top, left, size) = self._plan(source)

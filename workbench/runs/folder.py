@@ -3,7 +3,8 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -13,8 +14,7 @@ from pydantic import BaseModel, ValidationError
 
 from workbench import paths
 from workbench.errors import InputError
-from workbench.runs.records import FORMAT, ImageRecord, Manifest, Summary
-from workbench.samples import Sample, file_sha256
+from workbench.runs.records import FORMAT, ImageRecord, Manifest, RunSummary
 
 
 class Run:
@@ -35,16 +35,14 @@ class Run:
             raise InputError(f"'{folder}' is not a run folder: it has no readable run.json.") from error
 
     @classmethod
-    def start(cls, out: Path | None, manifest: Manifest, samples: Sequence[Sample]) -> Self:
+    def start(cls, out: Path | None, manifest: Manifest, check_unchanged: Callable[["Run"], None]) -> Self:
         """Begin a run, or take up the one in `out` if it is the same job. Nothing else is overwritten."""
         run = cls(out or _new_folder(manifest), manifest)
         if (run.folder / "run.json").exists():
             earlier = cls.open(run.folder).manifest
             if difference := _difference(earlier, manifest):
                 raise InputError(f"'{run.folder}' holds a run with {difference}; choose another output folder.")
-            for sample in samples:
-                if (record := run.record(sample.stem)) and record.sha256 != file_sha256(sample.path):
-                    raise InputError(f"'{sample.path.name}' has changed since this run; choose another output folder.")
+            check_unchanged(run)
             manifest.created = earlier.created
             manifest.timings = earlier.timings
         run.save()
@@ -54,7 +52,7 @@ class Run:
         return f"Run({str(self.folder)!r}, status={self.manifest.status!r})"
 
     @property
-    def summary(self) -> Summary | None:
+    def summary(self) -> RunSummary | None:
         return self.manifest.summary
 
     def clean(self, stem: str) -> Path:
@@ -62,6 +60,13 @@ class Run:
 
     def adversarial(self, stem: str) -> Path:
         return self.folder / "adversarial" / f"{stem}.png"
+
+    @property
+    def patch(self) -> Path:
+        return self.folder / "patch.png"
+
+    def video(self, stem: str) -> Path:
+        return self.folder / "videos" / f"{stem}.mp4"
 
     def record(self, stem: str) -> ImageRecord | None:
         path = self._record_path(stem)
@@ -72,10 +77,10 @@ class Run:
             yield ImageRecord.model_validate_json(path.read_bytes())
 
     def save(self) -> None:
-        _write_json(self.folder / "run.json", self.manifest)
+        write_json(self.folder / "run.json", self.manifest)
 
     def save_record(self, record: ImageRecord) -> None:
-        _write_json(self._record_path(record.stem), record)
+        write_json(self._record_path(record.stem), record)
 
     def _record_path(self, stem: str) -> Path:
         return self.folder / "records" / f"{stem}.json"
@@ -89,12 +94,14 @@ def check_out(out: Path | None) -> None:
         raise InputError(f"'{out}' already exists and is not a run; choose a new or empty folder.")
 
 
-def write_file(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{os.getpid()}.partial")
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Give a place to write to, which becomes `path` if all goes well."""
+    partial = path.with_name(f".{os.getpid()}{path.suffix}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            partial.write_bytes(content)
+            yield partial
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
@@ -102,12 +109,17 @@ def write_file(path: Path, content: bytes) -> None:
         raise InputError(f"'{path}' cannot be written ({error.strerror}).") from error
 
 
-def _write_json(path: Path, model: BaseModel) -> None:
+def write_file(path: Path, content: bytes) -> None:
+    with whole_file(path) as partial:
+        partial.write_bytes(content)
+
+
+def write_json(path: Path, model: BaseModel) -> None:
     write_file(path, model.model_dump_json(indent=1).encode())
 
 
 def _new_folder(manifest: Manifest) -> Path:
-    model = re.sub(r"[^\w.-]+", "-", Path(manifest.settings["model"]).name)[:40]
+    model = re.sub(r"[^\w.-]+", "-", Path(manifest.settings["model"] or manifest.model.source).name)[:40]
     name = f"{datetime.now():%Y%m%d-%H%M%S}-{manifest.kind}-{model}"
     for number in count(1):
         folder = paths.runs_folder() / (name if number == 1 else f"{name}-{number}")
@@ -127,6 +139,7 @@ def _difference(earlier: Manifest, now: Manifest) -> str | None:
         was = earlier.settings.get(name, value)
         if was != value and name not in ("out", "time_limit", "device", "batch_size"):
             return f"other settings ({name} was {was}, and is now {value})"
-    if earlier.model.model_dump(exclude={"judge_dtype"}) != now.model.model_dump(exclude={"judge_dtype"}):
+    weights = [[model.model_dump(exclude={"judge_dtype"}) for model in run.models] for run in (earlier, now)]
+    if weights[0] != weights[1]:
         return "other weights"
-    return "other prompts or labels" if earlier.inputs != now.inputs else None
+    return "other prompts, labels or input files" if earlier.inputs != now.inputs else None

@@ -29,6 +29,7 @@ class Job:
     preview: Preview | None = None
     history: list[tuple[int, float, float]] = field(default_factory=list)
     """Step, loss and success, thinned out as the run grows."""
+    validation: list[tuple[int, float, float]] = field(default_factory=list)
     result: Finished | Answered | None = None
     error: str | None = None
     _stride: int = 1
@@ -40,8 +41,12 @@ class Job:
         self.latest, self.latest_at = event, time.monotonic()
         if isinstance(event, Progress):
             self.preview = event.preview or self.preview
-            if event.loss is not None and event.success is not None and event.step % self._stride == 0:
+            due = event.step % self._stride == 0 or event.validation
+            if event.loss is not None and event.success is not None and due:
                 self.history.append((event.step, event.loss, event.success))
+            if event.validation:
+                earlier = self.validation[:: 1 + len(self.validation) // _CHART_POINTS]
+                self.validation = [*earlier, (event.step, *event.validation)]
             if len(self.history) > _CHART_POINTS:
                 self.history, self._stride = self.history[::2], 2 * self._stride
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from workbench.judge.statistics import Rate
-from workbench.judge.verdicts import Verdict
+from workbench.judge.verdicts import PatchTrial, Verdict
 from workbench.models.identity import Identity
 
 FORMAT = 1
@@ -45,6 +45,87 @@ class Summary(BaseModel):
     mean_ssim: float | None
 
 
+class TrialsRecord(BaseModel):
+    """`trials/<stem>.json`: what a patch did to one picture."""
+
+    stem: str
+    source: str
+    sha256: str
+    patch_sha256: str
+    trials: list[PatchTrial]
+
+
+class TrainingRecord(BaseModel):
+    """How a perturbation that many pictures share was trained. It also lies inside `checkpoint.safetensors`."""
+
+    ended: Ending
+    steps: int
+    batch_size: int
+    best_step: int
+    train_pictures: int
+    smoothed: list[tuple[int, float, float]]
+    validated: list[tuple[int, float, float]]
+    """Both are rows of step, loss and success."""
+
+
+class PatchResult(BaseModel):
+    """What a patch did to one model."""
+
+    target: int
+    target_name: str
+    asr: Rate
+    control: Rate
+    """A patch of noise, in the same places."""
+    by_size: dict[int, Rate]
+    by_angle: dict[int, Rate]
+    by_position: list[list[Rate]]
+    """Rows from top to bottom."""
+
+
+class Example(BaseModel):
+    """`examples/<name>.png`: a scene as the first model was shown it."""
+
+    name: str
+    trial: PatchTrial
+
+
+class PatchSummary(BaseModel):
+    kind: Literal["patch"]
+    images: int
+    side: int
+    asr: Rate
+    control: Rate
+    """Both pool all models."""
+    by_model: list[PatchResult]
+    examples: list[Example]
+
+
+class VideoRecord(BaseModel):
+    """`videos/<stem>.json`."""
+
+    stem: str
+    source: str
+    sha256: str
+    whole: bool
+    """False if the run was stopped within this video."""
+    frames: int
+    seconds: float
+    commonest: str
+    """The top class of most frames."""
+    successes: int | None
+    count: int | None
+    """With a target: the frames that have it on top, of those that do not without the virtual patch."""
+
+
+class VideoSummary(BaseModel):
+    kind: Literal["video"]
+    target_name: str | None
+    videos: list[VideoRecord]
+
+
+RunSummary = Summary | PatchSummary | VideoSummary
+
+
 class Manifest(BaseModel):
     """`run.json`."""
 
@@ -58,13 +139,19 @@ class Manifest(BaseModel):
     command: str | None
     """None when the model was a Python object."""
     inputs: str
-    """A digest of the prompts or labels."""
+    """A digest of the prompts, labels and other files that the settings point to."""
     images: int
     unreadable: list[str] = []
     """One sentence for each input that was left out."""
     versions: dict[str, str]
     model: Identity
+    other_models: list[Identity] = []
     device: str
     precision: str
     timings: dict[str, float] = {}
-    summary: Summary | None = None
+    training: TrainingRecord | None = None
+    summary: RunSummary | None = None
+
+    @property
+    def models(self) -> list[Identity]:
+        return [self.model, *self.other_models]

@@ -1,86 +1,40 @@
-"""A run as HTML: `report.html`, and the same parts for the page. Every value is escaped."""
+"""Any run as words and as `report.html`. Each kind brings its own digest and body. No torch is needed."""
 
-import base64
-from collections.abc import Sequence
-from dataclasses import dataclass
-from importlib.resources import files
-from typing import Any
+from typing import Protocol
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from PIL import Image
+from markupsafe import Markup
 
-from workbench.images import preview_bytes, read_image
-from workbench.judge.verdicts import ClassifierVerdict, Verdict
-from workbench.runs import wording
-from workbench.runs.figures import Figure, attention_figure, perturbation_figures
 from workbench.runs.folder import Run
-from workbench.runs.records import ImageRecord
-from workbench.runs.reproduce import snippet
-
-IMAGES_IN_DETAIL = 4
-STYLE = files(__package__).joinpath("templates/parts.css").read_text(encoding="utf-8")
-
-
-def jpeg_url(picture: Image.Image | bytes) -> str:
-    jpeg = picture if isinstance(picture, bytes) else preview_bytes(picture)
-    return "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()
+from workbench.runs.markup import STYLE, TEMPLATES
+from workbench.runs.patches import report as patches
+from workbench.runs.per_image import report as per_image
+from workbench.runs.videos import report as videos
+from workbench.runs.wording import Digest
 
 
-def environment(package: str) -> Environment:
-    templates = Environment(
-        loader=PackageLoader(package), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    templates.filters |= {
-        "percent": wording.percent,
-        "interval": wording.interval,
-        "duration": wording.duration,
-        "task_name": wording.task_name,
-        "jpeg_url": jpeg_url,
-    }
-    templates.globals["wording"] = wording
-    return templates
+class _Reporter(Protocol):
+    def digest(self, run: Run) -> Digest: ...
+
+    def body(self, run: Run) -> Markup: ...
 
 
-_TEMPLATES = environment("workbench.runs")
-parts: Any = _TEMPLATES.get_template("parts.html").module
-"""The macros of `parts.html`, as functions."""
+_REPORTERS: dict[str, _Reporter] = {
+    "vlm": per_image,
+    "classifier": per_image,
+    "patch": patches,
+    "evaluate": patches,
+    "video": videos,
+}
 
 
-@dataclass(frozen=True)
-class Exhibit:
-    """One judged image, with everything there is to show about it."""
-
-    record: ImageRecord
-    verdict: Verdict
-    pair: list[Figure]
-    perturbation: list[Figure]
-    attention: list[Figure]
+def digest(run: Run) -> Digest:
+    return _REPORTERS[run.manifest.kind].digest(run)
 
 
-def exhibit(run: Run, record: ImageRecord) -> Exhibit:
-    verdict = record.verdict
-    assert verdict is not None
-    clean, adversarial = read_image(run.clean(record.stem)), read_image(run.adversarial(record.stem))
-    attention = []
-    if isinstance(verdict, ClassifierVerdict):
-        attention = [
-            attention_figure(clean, verdict.clean, verdict.window, "Clean"),
-            attention_figure(adversarial, verdict.adversarial, verdict.window, "Adversarial"),
-        ]
-    return Exhibit(
-        record,
-        verdict,
-        [Figure(clean, "Clean", ""), Figure(adversarial, "Adversarial", "A lossy preview; use the PNG.")],
-        perturbation_figures(clean, adversarial),
-        [figure for figure in attention if figure],
-    )
+def body(run: Run) -> Markup:
+    return _REPORTERS[run.manifest.kind].body(run)
 
 
-def report_html(run: Run, records: Sequence[ImageRecord]) -> str:
-    exhibits = [exhibit(run, record) for record in records[:IMAGES_IN_DETAIL] if record.verdict]
-    code = None
-    if exhibits:
-        code = snippet(run.manifest, exhibits[0].verdict, f"adversarial/{exhibits[0].record.stem}.png")
-    return _TEMPLATES.get_template("report.html").render(
-        manifest=run.manifest, records=records, exhibits=exhibits, snippet=code, style=STYLE
-    )
+def report_html(run: Run) -> str:
+    page = TEMPLATES.get_template("report.html")
+    return page.render(manifest=run.manifest, digest=digest(run), body=body(run), style=STYLE)

@@ -9,14 +9,15 @@ from workbench.judge.verdicts import Verdict, VlmVerdict
 from workbench.models.identity import Identity
 from workbench.runs.records import Manifest
 
+_ALWAYS = ("images", "model", "target", "preset", "eps", "size")
+
 
 def command_line(settings: Settings) -> str:
-    values = {name: getattr(settings, name) for name in ("images", "model", "target", "preset", "eps")}
-    values |= changes(settings)
+    values = {name: value for name, value in settings if name in _ALWAYS and value} | changes(settings)
     words = ["workbench", settings.kind]
     for field in fields_of(type(settings)):
         value = values.get(field.name)
-        if field.name not in values or field.name == "out" or (field.name == "target" and value is None):
+        if field.name not in values or field.name == "out" or (field.name in ("target", "preset") and not value):
             continue
         value = "" if value is None else value
         if field.type is bool:
@@ -28,12 +29,14 @@ def command_line(settings: Settings) -> str:
 
 def snippet(manifest: Manifest, verdict: Verdict, file: str) -> str | None:
     """Python that puts `file` to the stock model and uses nothing from this package."""
-    model, squash = manifest.model, manifest.settings["fit"] == "squash"
     if isinstance(verdict, VlmVerdict):
-        return _vlm(model, verdict, file)
-    if model.library == "module":
-        return None
-    return (_timm if model.library == "timm" else _transformers)(model, squash, file)
+        return _vlm(manifest.model, verdict, file)
+    return classifier_snippet(manifest.model, manifest.settings["fit"] == "squash", file)
+
+
+def classifier_snippet(model: Identity, squash: bool, file: str) -> str | None:
+    write = {"timm": _timm, "transformers": _transformers, "ultralytics": _yolo}.get(model.library)
+    return write(model, squash, file) if write else None
 
 
 def _origin(model: Identity) -> str:
@@ -100,4 +103,15 @@ model = AutoModelForImageClassification.from_pretrained(**weights, dtype=torch.f
 inputs = processor(Image.open({file!r}), return_tensors='pt'{uncropped})
 probabilities = model(**inputs).logits[0].softmax(0)
 print(f'class {{probabilities.argmax()}}: {{probabilities.max():.1%}}')
+"""
+
+
+def _yolo(model: Identity, squash: bool, file: str) -> str:
+    """A squashed picture has the input's size, so `predict` leaves it as it is."""
+    return f"""\
+from PIL import Image
+from ultralytics import YOLO
+
+(result,) = YOLO({model.source!r}).predict(Image.open({file!r}), verbose=False)
+print(f'class {{result.probs.top1}}: {{result.probs.top1conf:.1%}}')
 """

@@ -3,90 +3,94 @@
 import hashlib
 import platform
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
+from typing import Any
 
 from torch import nn
 
-from workbench.attacks import classifier, vlm
-from workbench.attacks.base import Method
-from workbench.attacks.settings import ClassifierSettings, Settings, VlmSettings
+from workbench.attacks.settings import Settings
 from workbench.errors import explain
 from workbench.events import Event, Finished, Status
 from workbench.models.device import dtype_name
-from workbench.runs.attacking import AttackPhase
+from workbench.models.yolo import ultralytics
 from workbench.runs.folder import Run, check_out, write_file
-from workbench.runs.judging import judge, summarise
+from workbench.runs.patches import work as patches
+from workbench.runs.per_image import work as per_image
 from workbench.runs.records import Manifest
 from workbench.runs.report import report_html
 from workbench.runs.reproduce import command_line
-from workbench.runs.table import results_csv
-from workbench.samples import find_samples, first_picture
+from workbench.runs.videos import work as videos
+from workbench.runs.work import Watch, Work
 from workbench.version import __version__
+
+_PREPARE: dict[str, Callable[[Any, Sequence[nn.Module]], Generator[Status, None, Work]]] = {
+    "vlm": per_image.prepare,
+    "classifier": per_image.prepare,
+    "patch": patches.prepare_training,
+    "evaluate": patches.prepare_testing,
+    "video": videos.prepare,
+}
 
 
 def run_events(
     settings: Settings,
     *,
-    module: nn.Module | None = None,
+    modules: Sequence[nn.Module] = (),
     stop: Callable[[], bool] = lambda: False,
     previews: bool = False,
 ) -> Generator[Event, None, None]:
     """Attack, judge and report. The last event is `Finished`, unless `stop` came before the attack."""
     began = time.monotonic()
     check_out(settings.out)
-    first_picture(find_samples(settings.images), max_side=8)  # Nothing to read needs no model to be refused.
-    with closing(_prepare(settings, module)) as preparing:
+    with closing(_PREPARE[settings.kind](settings, modules)) as preparing:
         try:
             while not stop():
                 yield next(preparing)
         except StopIteration as ready:
-            method: Method = ready.value
+            work: Work = ready.value
     if stop():
         return
 
-    run = Run.start(settings.out, _manifest(settings, method), method.samples)
+    run = Run.start(settings.out, _manifest(settings, work), work.check_unchanged)
     run.manifest.timings["load"] = round(time.monotonic() - began, 3)
+    watch = Watch(stop, previews, getattr(settings, "time_limit", None))
     try:
-        yield Status("Starting the attack")
         with _timed(run, "attack"):
-            complete = yield from AttackPhase(run, method, settings, stop, previews).events()
+            attacked = yield from work.attack(run, watch)
         with _timed(run, "judge"):
-            yield from judge(run, method)
+            judged = yield from work.judge(run, watch)
     except Exception as error:
         run.manifest.status, run.manifest.error = "failed", explain(error)
         with suppress(Exception):  # Judge what was saved, if the cause allows. The cause is what to report.
             run.save()
-            yield from judge(run, method)
-            _conclude(run)
+            yield from work.judge(run, watch)
+            _conclude(run, work)
         raise
-    run.manifest.status = "finished" if complete else "stopped"
-    _conclude(run)
+    run.manifest.status = "finished" if attacked and judged else "stopped"
+    _conclude(run, work)
     yield Finished(run.folder)
 
 
-def _prepare(settings: Settings, module: nn.Module | None) -> Generator[Status, None, Method]:
-    if isinstance(settings, VlmSettings):
-        return vlm.prepare(settings)
-    assert isinstance(settings, ClassifierSettings)
-    return classifier.prepare(settings, module)
-
-
-def _manifest(settings: Settings, method: Method) -> Manifest:
-    model = method.model
-    libraries = ("torch", "torchvision", "transformers", "timm", "pillow")
+def _manifest(settings: Settings, work: Work) -> Manifest:
+    model, *others = work.models
+    sources = {model.identity.library for model in work.models}
+    libraries = {name: version(name) for name in ("torch", "torchvision", "transformers", "timm", "pillow")}
+    if "ultralytics" in sources:
+        libraries["ultralytics"] = ultralytics().__version__
     return Manifest(
         kind=settings.kind,
         created=datetime.now(UTC).replace(microsecond=0),
         settings=settings.model_dump(mode="json"),
         seed=settings.seed,
-        command=None if model.identity.library == "module" else command_line(settings),
-        inputs=hashlib.sha256(repr(method.inputs).encode()).hexdigest(),
-        images=len(method.samples),
-        versions={"workbench": __version__, "python": platform.python_version(), **{n: version(n) for n in libraries}},
+        command=None if "module" in sources else command_line(settings),
+        inputs=hashlib.sha256(repr(work.inputs).encode()).hexdigest(),
+        images=work.count,
+        versions={"workbench": __version__, "python": platform.python_version(), **libraries},
         model=model.identity,
+        other_models=[other.identity for other in others],
         device=str(model.hardware.device),
         precision=dtype_name(model.hardware.dtype),
     )
@@ -101,10 +105,8 @@ def _timed(run: Run, phase: str) -> Iterator[None]:
         timings[phase] = round(timings.get(phase, 0) + time.monotonic() - began, 3)
 
 
-def _conclude(run: Run) -> None:
+def _conclude(run: Run, work: Work) -> None:
     """Write the files that sum up. `run.json` comes last, so its status vouches for the others."""
-    records = list(run.records())
-    run.manifest.summary = summarise([record.verdict for record in records if record.verdict])
-    write_file(run.folder / "results.csv", results_csv(records).encode())
-    write_file(run.folder / "report.html", report_html(run, records).encode())
+    work.conclude(run)
+    write_file(run.folder / "report.html", report_html(run).encode())
     run.save()

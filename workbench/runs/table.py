@@ -1,46 +1,35 @@
-"""`results.csv`: a row for each image, or for each image and prompt."""
+"""Rows as CSV that is safe to open in a spreadsheet."""
 
 import csv
-import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
 
-from workbench.judge.verdicts import ClassifierVerdict
-from workbench.runs.records import ImageRecord
+from workbench.runs.folder import whole_file
 
-
-def results_csv(records: Iterable[ImageRecord]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    for number, row in enumerate(row for record in records for row in _rows(record)):
-        if number == 0:
-            writer.writerow(row)
-        writer.writerow(map(_cell, row.values()))
-    return text.getvalue()
+Row = Mapping[str, object]
 
 
-def _rows(record: ImageRecord) -> Iterator[dict[str, object]]:
-    verdict = record.verdict
-    if verdict is None:
-        return
-    for trial in verdict.trials:
-        about: dict[str, object] = {"task": trial.task, "prompt": trial.prompt}
-        if isinstance(verdict, ClassifierVerdict):
-            about = {
-                "label": verdict.label.index,
-                "target": verdict.target and verdict.target.index,
-                "clean_class": verdict.clean.top[0].index,
-                "clean_probability": verdict.clean.top[0].probability,
-                "adversarial_class": verdict.adversarial.top[0].index,
-                "adversarial_probability": verdict.adversarial.top[0].probability,
-            }
-        yield {
-            "image": record.stem,
-            **about,
-            **trial.model_dump(include={"clean", "adversarial", "success", "already"}),
-            **verdict.distortion.model_dump(),
-            "steps": record.steps,
-            "ended": record.ended,
-        }
+@contextmanager
+def csv_rows(path: Path) -> Iterator[Callable[[Row], None]]:
+    """Give a function that adds a row. The first row's keys are the header."""
+    with whole_file(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        writer, started = csv.writer(file), False
+
+        def add(row: Row) -> None:
+            nonlocal started
+            if not started:
+                writer.writerow(row)
+                started = True
+            writer.writerow(map(_cell, row.values()))
+
+        yield add
+
+
+def write_csv(path: Path, rows: Iterable[Row]) -> None:
+    with csv_rows(path) as add:
+        for row in rows:
+            add(row)
 
 
 def _cell(value: object) -> object:

@@ -8,6 +8,8 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
+import psutil
+
 from workbench.attacks.settings import Settings
 from workbench.errors import OUT_OF_MEMORY, InputError, explain
 from workbench.events import Event
@@ -62,6 +64,8 @@ class Worker:
 
 def _serve(pipe: Connection, stop: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    with suppress(psutil.Error):  # The page and the webcam come first.
+        psutil.Process().nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 5))
     from workbench.runs.runner import run_events  # Slow, and done while the user is still choosing.
 
     with suppress(EOFError, BrokenPipeError, ConnectionResetError):  # The page has gone.

@@ -4,29 +4,31 @@ import gradio as gr
 
 from workbench.attacks.settings import ClassifierSettings
 from workbench.runs.folder import Run
-from workbench.runs.report import Exhibit, parts
-from workbench.ui.markup import widgets
-from workbench.ui.tab import AttackTab, Updates
+from workbench.runs.markup import parts
+from workbench.runs.per_image.report import Exhibit
+from workbench.ui.attack_panel import STAGES, AttackPanel
+from workbench.ui.panel import Updates
 
 
-class ClassifierTab(AttackTab):
+class ClassifierTab(AttackPanel):
     settings = ClassifierSettings
     label = "Classifier"
     welcome = (
         "The same picture to you, another class to the model",
         "Change a photo slightly, so that an image classifier picks the class you name, or any wrong one. "
         "Choose a model from the list, or type any timm name or Hugging Face id.",
+        STAGES,
     )
     target_label = "Target class"
     example_target = "toaster"
 
-    def lay_out(self) -> None:
+    def lay_out_own(self) -> list[gr.HTML]:
         self._attention = gr.HTML()
-        self.own.append(self._attention)
+        return [self._attention]
 
-    def show(self, run: Run, exhibit: Exhibit) -> Updates:
-        attention = widgets.heading("Where the model looks") + parts.figures(exhibit.attention)
+    def show_own(self, run: Run, exhibit: Exhibit) -> Updates:
+        attention = parts.stack(parts.heading("Where the model looks"), parts.figures(exhibit.attention))
         return {
-            self.outcome.scores: parts.predictions(exhibit.verdict),
+            self.scores: parts.predictions(exhibit.verdict),
             self._attention: attention if exhibit.attention else "",
         }

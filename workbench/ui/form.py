@@ -1,5 +1,7 @@
-"""The settings of an attack as a form. Five are in view; the rest are folded away."""
+"""Settings as a form. A panel puts a few in view; the rest are folded away."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,91 +11,119 @@ from gradio.components import Component
 from workbench import paths
 from workbench.attacks.fields import SettingField, fields_of
 from workbench.attacks.presets import preset_names, read_preset, resolve
-from workbench.attacks.settings import DEFAULT_EPS, Settings
-from workbench.errors import InputError
+from workbench.attacks.settings import Settings
 from workbench.models import catalogue
-from workbench.ui.picture import Picture
 
-# The page attacks one picture, into a folder of its own choosing.
-_NOT_ON_THE_PAGE = ("out", "labels", "targeted", "batch_size")
 # What a change of preset leaves as the user set it.
-_THE_USERS_OWN = ("norm", "seed", "fit", "max_side", "device", "precision", "time_limit")
+_THE_USERS_OWN = ("norm", "seed", "max_side", "device", "precision", "time_limit")
+
+
+def _as_typed(value: Any) -> Any:
+    return value if isinstance(value, bool) else "" if value is None else str(value)
+
+
+def _as_upload(path: Path | None) -> str | None:
+    return str(path) if path and path.is_file() and not path.is_relative_to(paths.ASSETS) else None
+
+
+@dataclass(frozen=True)
+class _Input:
+    component: Any
+    read: Callable[[Any], Any]
+    """From the component's value to the setting's. None leaves the setting out."""
+    show: Callable[[Any], Any]
 
 
 class Form:
-    def __init__(self, settings: type[Settings], target_label: str, example: str) -> None:
+    def __init__(self, settings: type[Settings]) -> None:
         self.settings = settings
-        kind, start = settings.kind, resolve(settings, {})
-        self.picture = Picture(kind)
-        models = [(entry.label, name) for name, entry in catalogue.BY_KIND[kind].items()]
-        with gr.Group():
-            model = gr.Dropdown(models, value=start.model, label="Model", allow_custom_value=True)
-            with gr.Row(equal_height=True):
-                target = gr.Textbox(example, label=target_label, max_lines=1, scale=3, min_width=130)
-                self._untargeted = gr.Checkbox(label="Untargeted", elem_classes="wb-beside")
-            with gr.Row():
-                preset = gr.Dropdown(preset_names(settings), label="Preset", scale=3, min_width=130)
-                eps = gr.Textbox(start.eps, label="Budget (eps)", max_lines=1, scale=2, min_width=145)
+        self._fields = {field.name: field for field in fields_of(settings)}
+        self._needed = {name: "…" for name, field in settings.model_fields.items() if field.is_required()}
+        self.start = resolve(settings, self._needed)
+        self._inputs: dict[str, _Input] = {}
+        self._from_preset: list[str] = []
+        self._wirings: list[Callable[[gr.HTML], object]] = []
+        self.adjust: Callable[[dict[str, Any]], dict[str, Any]] = dict
+        """A last say over the values read, for inputs that are not one setting each."""
+
+    def add(
+        self,
+        name: str,
+        component: Any,
+        read: Callable[[Any], Any] = lambda value: value,
+        show: Callable[[Any], Any] = _as_typed,
+        wire: Callable[[gr.HTML], object] | None = None,
+    ) -> Any:
+        self._inputs[name] = _Input(component, read, show)
+        self._wirings += [wire] if wire else []
+        return component
+
+    def text(self, name: str, label: str, **look: Any) -> gr.Textbox:
+        box = gr.Textbox(_as_typed(getattr(self.start, name)), label=label, max_lines=1, **{"min_width": 110} | look)
+        self.add(name, box)
+        return box
+
+    def model(self, start: str | None = None, several: bool = False) -> gr.Dropdown:
+        box = model_box(self.settings.kind, start or str(self.start.model), several)
+        if several:
+            self.add("model", box, lambda names: ",".join(names or ()), lambda names: (names or "").split(","))
+        else:
+            self.add("model", box)
+        return box
+
+    def preset(self, **look: Any) -> None:
+        self.add("preset", gr.Dropdown(preset_names(self.settings), label="Preset", **look))
+
+    def finish(self, verb: str = "Run", leave_out: Sequence[str] = ()) -> None:
+        """Add the buttons, and every setting that is not in view yet."""
         with gr.Row():
-            self.run = gr.Button("Run", variant="primary", scale=3, min_width=130)
+            self.run = gr.Button(verb, variant="primary", scale=3, min_width=130)
             self.stop = gr.Button("Stop", interactive=False, scale=2, min_width=130)
-        self._about = gr.Markdown(read_preset(settings, start.preset).description)
-        self._loaded = gr.State(start.preset)
-        self._fields: dict[str, Any] = {
-            "images": self.picture.image,
-            "model": model,
-            "target": target,
-            "untargeted": self._untargeted,
-            "preset": preset,
-            "eps": eps,
-        }
-        self._from_preset = []
+        self._about = gr.Markdown(read_preset(self.settings, self.start.preset).description)
+        self._loaded = gr.State(self.start.preset)
+        presets = [read_preset(self.settings, name).values for name in preset_names(self.settings)]
         with gr.Accordion("More settings", open=False):
-            for field in fields_of(settings):
-                if field.name not in self._fields and field.name not in _NOT_ON_THE_PAGE:
-                    self._fields[field.name] = _component(field, getattr(start, field.name))
-                    if field.name not in _THE_USERS_OWN and field.type is not Path:
-                        self._from_preset.append(field.name)
+            for name, field in self._fields.items():
+                if name not in self._inputs and name not in ("out", "preset", "input_size", *leave_out):
+                    self.add_field(name)
+                    if name not in _THE_USERS_OWN and field.type is not Path and any(name in p for p in presets):
+                        self._from_preset.append(name)
+
+    def add_field(self, name: str) -> None:
+        field = self._fields[name]
+        self.add(
+            name, _component(field, getattr(self.start, name)), show=_as_upload if field.type is Path else _as_typed
+        )
+
+    def __getitem__(self, name: str) -> Any:
+        return self._inputs[name].component
 
     @property
     def components(self) -> list[Component]:
-        return list(self._fields.values())
+        return [entry.component for entry in self._inputs.values()]
 
     def wire(self, notice: gr.HTML) -> None:
-        fields = self._fields
-        self.picture.wire(notice)
-        filled = [self._loaded, self._about, *map(fields.get, self._from_preset)]
-        fields["preset"].input(self._load_preset, [fields["preset"], self._loaded], filled)
-        fields["norm"].input(DEFAULT_EPS.get, fields["norm"], fields["eps"])
-        self._untargeted.change(lambda on: gr.Textbox(interactive=not on), self._untargeted, fields["target"])
+        for wire in self._wirings:
+            wire(notice)
+        if "preset" in self._inputs:
+            filled = [self._loaded, self._about, *(self[name] for name in self._from_preset)]
+            self["preset"].input(self._load_preset, [self["preset"], self._loaded], filled)
 
     def _load_preset(self, name: str, loaded: str) -> Any:
         if name == loaded:  # Passing through the box must not undo the user's changes.
             return gr.skip()
-        values, description = resolve(self.settings, {"preset": name}), read_preset(self.settings, name).description
-        return [name, description, *(_shown(getattr(values, field)) for field in self._from_preset)]
+        values = resolve(self.settings, self._needed | {"preset": name})
+        description = read_preset(self.settings, name).description
+        return [name, description, *(_as_typed(getattr(values, field)) for field in self._from_preset)]
 
     def read(self, values: tuple[Any, ...]) -> Settings:
-        given = dict(zip(self._fields, values, strict=True))
-        if not given["images"]:
-            raise InputError("There is no image; upload one or pick a sample.")
-        given["images"] = self.picture.original(given["images"])
-        untargeted, target = given.pop("untargeted"), given.pop("target") or ""
-        given = {name: value for name, value in given.items() if value is not None}
-        if not untargeted:
-            given["target"] = target
-        elif "untargeted" in self.settings.model_fields:
-            given["untargeted"] = True
-        return resolve(self.settings, given)
+        given = {name: entry.read(value) for (name, entry), value in zip(self._inputs.items(), values, strict=True)}
+        return resolve(self.settings, {name: value for name, value in self.adjust(given).items() if value is not None})
 
     def show(self, settings: Settings) -> dict[Component, Any]:
         """Fill the form from a job's settings, as after a reload."""
-        values = {name: _shown(value) for name, value in settings} | {"untargeted": not settings.target}
-        for name, value in settings:
-            if isinstance(value, Path):
-                values[name] = None if value.parent == paths.PROMPTS or not value.is_file() else str(value)
-        values["images"] = values["images"] and self.picture.to_show(settings.images)
-        return {component: values[name] for name, component in self._fields.items()} | {
+        values = dict(settings) | {"untargeted": not settings.target}
+        return {entry.component: entry.show(values[name]) for name, entry in self._inputs.items()} | {
             self._loaded: settings.preset,
             self._about: read_preset(self.settings, settings.preset).description,
         }
@@ -104,8 +134,10 @@ class Form:
         return [*self.components, self._loaded, self._about]
 
 
-def _shown(value: Any) -> Any:
-    return value if isinstance(value, bool) else "" if value is None else str(value)
+def model_box(kind: str, start: str, several: bool = False) -> gr.Dropdown:
+    models = [(entry.label, name) for name, entry in catalogue.for_kind(kind).items()]
+    label, value = ("Models", [start]) if several else ("Model", start)
+    return gr.Dropdown(models, value=value, label=label, allow_custom_value=True, multiselect=several)
 
 
 def _component(field: SettingField, value: Any) -> Component:
@@ -117,4 +149,4 @@ def _component(field: SettingField, value: Any) -> Component:
         return gr.Checkbox(value, label=label, info=field.help)
     if field.choices:
         return gr.Radio(list(field.choices), value=value, label=label, info=field.help)
-    return gr.Textbox(_shown(value), label=label, info=field.help, max_lines=1)
+    return gr.Textbox(_as_typed(value), label=label, info=field.help, max_lines=1)

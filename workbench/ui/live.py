@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 
-from workbench.attacks.settings import Settings
 from workbench.events import Status
 from workbench.runs.jobs import Job, JobQueue
 from workbench.runs.wording import duration
@@ -28,16 +27,16 @@ def _progress(queue: JobQueue, job: Job) -> str:
     latest = job.latest
     if ahead := queue.ahead_of(job):
         jobs = "1 job is" if ahead == 1 else f"{ahead} jobs are"
-        return str(widgets.live("Waiting for the device", f"{jobs} ahead of yours", None, [], None))
+        return str(widgets.live("Waiting for the device", f"{jobs} ahead of yours", None))
     if isinstance(latest, Status):
         title, detail = latest.message, ""
     else:
         title = f"Step {latest.step} of {latest.steps}"
-        early = isinstance(job.task, Settings) and job.task.early_stop
+        early = getattr(job.task, "early_stop", False)
         detail = "Stops as soon as it succeeds" if early else ""
         if latest.seconds_left is not None:
             left = duration(max(0, round(latest.seconds_left - (time.monotonic() - job.latest_at))))
             detail = f"{detail}; at most {left} left" if early else f"About {left} left"
         if job.stopping:
             detail = "Stopping after this step"
-    return str(widgets.live(title, detail, latest.fraction, job.history, job.preview))
+    return str(widgets.live(title, detail, latest.fraction, job.history, job.validation, job.preview))

@@ -1,33 +1,46 @@
 """The page as a whole, and the server behind it."""
 
 import os
-from importlib.resources import files
 from typing import Any
 
 import gradio as gr
 
+from workbench import paths
 from workbench.errors import InputError, first_line
+from workbench.runs.camera.streams import Streams
 from workbench.runs.jobs import JobQueue
-from workbench.runs.report import STYLE
+from workbench.runs.markup import STYLE
 from workbench.ui.classifier_tab import ClassifierTab
-from workbench.ui.markup import widgets
+from workbench.ui.frames import frame_route
+from workbench.ui.markup import resource, widgets
+from workbench.ui.patch_tab import PrintPanel, TestPanel, TrainPanel
+from workbench.ui.video_panel import VideoPanel
 from workbench.ui.vlm_tab import VlmTab
+from workbench.ui.webcam_panel import WebcamPanel
 
 MAX_UPLOAD = "200mb"
 
 
-def build(queue: JobQueue) -> gr.Blocks:
+def build(queue: JobQueue, streams: Streams) -> gr.Blocks:
     day = 24 * 3600
     page = gr.Blocks(title="Robustness Workbench", analytics_enabled=False, delete_cache=(day, day))
     with page:
         gr.HTML(widgets.header(), padding=False)
         with gr.Tabs() as tabs:
-            panels = [tab(queue) for tab in (VlmTab, ClassifierTab)]
-        opened = _browser_memory("tab")  # Outside the tabs, whose contents do not exist until they are opened.
-        for panel in panels:
-            panel.wire(page, _browser_memory(f"{panel.settings.kind}-job"))
-            panel.tab.select(lambda kind=panel.settings.kind: kind, None, opened)
-        page.load(lambda kind: gr.Tabs(selected=kind) if kind else gr.skip(), opened, tabs)
+            attacks = VlmTab(queue), ClassifierTab(queue)
+            with gr.Tab("Patch", id="patches"), gr.Tabs(elem_classes="wb-inner") as patch_tabs:
+                train, test, printing = TrainPanel(queue), TestPanel(queue), PrintPanel()
+            with gr.Tab("Webcam", id="webcam"), gr.Tabs(elem_classes="wb-inner") as webcam_tabs:
+                webcam, video = WebcamPanel(streams), VideoPanel(queue)
+        # The memories lie outside the tabs, whose contents do not exist until they are opened.
+        for name, row in (("tab", tabs), ("patch-tab", patch_tabs), ("webcam-tab", webcam_tabs)):
+            _remember_open_tab(page, row, _browser_memory(name))
+        jobs = {panel: _browser_memory(f"{panel.settings.kind}-job") for panel in (*attacks, train, test, video)}
+        for panel, job_id in jobs.items():
+            panel.wire(page, job_id)
+        printing.wire()
+        webcam.wire()
+        train.hand_on(jobs[train], [test.choice, printing.choice, webcam.choice, video.choice])
     for handler in page.fns.values():
         handler.api_visibility, handler.show_progress = "private", "hidden"
     # Handlers only watch: the job queue decides what runs when.
@@ -35,12 +48,19 @@ def build(queue: JobQueue) -> gr.Blocks:
     return page
 
 
+def _remember_open_tab(page: gr.Blocks, row: gr.Tabs, opened: gr.BrowserState) -> None:
+    for tab in row.children:
+        assert isinstance(tab, gr.Tab)
+        tab.select(lambda name=tab.id: name, None, opened)
+    page.load(lambda name: gr.Tabs(selected=name) if name else gr.skip(), opened, row)
+
+
 def _browser_memory(name: str) -> gr.BrowserState:
     """A string that survives a reload. Gradio wants a key to scramble it with; nothing relies on that."""
     return gr.BrowserState("", storage_key=f"workbench-{name}", secret="workbench")
 
 
-def launch_options() -> dict[str, Any]:
+def launch_options(streams: Streams) -> dict[str, Any]:
     """The look of the page, with nothing fetched from elsewhere and nothing reported to anyone."""
     theme = gr.themes.Default(
         primary_hue="indigo",
@@ -51,7 +71,9 @@ def launch_options() -> dict[str, Any]:
     )
     return {
         "theme": theme,
-        "css": STYLE + files(__package__).joinpath("templates/page.css").read_text(encoding="utf-8"),
+        "css": STYLE + resource("page.css") + resource("camera.css"),
+        "app_kwargs": {"routes": [frame_route(streams)]},
+        "allowed_paths": [str(paths.ASSETS)],
         "footer_links": [],
         "run_history": False,
         "enable_monitoring": False,
@@ -62,10 +84,11 @@ def launch_options() -> dict[str, Any]:
 
 def serve(host: str = "127.0.0.1", port: int | None = None) -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    page = build(JobQueue())
+    streams = Streams()
+    page = build(JobQueue(), streams)
     try:
         *_, address, _ = page.launch(
-            server_name=host, server_port=port, quiet=True, prevent_thread_lock=True, **launch_options()
+            server_name=host, server_port=port, quiet=True, prevent_thread_lock=True, **launch_options(streams)
         )
     except (OSError, OverflowError) as error:
         raise InputError(f"The page cannot listen on {host}; try another --port ({first_line(error)}).") from error

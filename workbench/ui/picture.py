@@ -1,27 +1,28 @@
-"""Choosing the picture: an upload, or one of the bundled photos."""
+"""Choosing a picture: an upload, or one of the bundled ones."""
 
 import secrets
-import tempfile
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Self
 
 import gradio as gr
 
 from workbench import paths
 from workbench.errors import InputError
-from workbench.images import KINDS, MAX_MEGAPIXELS, preview_bytes, read_image
+from workbench.images import KINDS, MAX_MEGAPIXELS, SUFFIXES, preview_bytes, read_image
 from workbench.samples import file_sha256, find_samples
+from workbench.ui.files import gathered, scratch_file
+from workbench.ui.form import Form
 from workbench.ui.markup import widgets
 
 _BROWSERS_SHOW = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".avif")
 _PREVIEW_SIDE = 512
 # Gradio opens an upload before any handler sees it, and does not say why that failed.
 _NOT_A_PICTURE = f"That file is not a {KINDS} picture of at most {MAX_MEGAPIXELS} megapixels."
-_SCRATCH = tempfile.TemporaryDirectory(prefix="workbench-")
 
 
-def scratch_file(name: str) -> Path:
-    """A new place for a file that Gradio may serve. Run folders themselves are not served."""
-    return Path(tempfile.mkdtemp(dir=_SCRATCH.name)) / name
+def photos() -> list[Path]:
+    return [sample.path for sample in find_samples(paths.PHOTOS)]
 
 
 def _refusal(sentence: str) -> tuple[None, gr.HTML]:
@@ -29,41 +30,54 @@ def _refusal(sentence: str) -> tuple[None, gr.HTML]:
 
 
 class Picture:
-    def __init__(self, kind: str) -> None:
-        self._samples = [sample.path for sample in find_samples(paths.PHOTOS)]
-        self._originals = {file_sha256(path): path for path in self._samples}
+    def __init__(self, name: str, label: str, samples: Sequence[Path] = (), height: int = 170) -> None:
+        self._samples, self._label = samples, label
+        self._originals = {file_sha256(path): path for path in samples}
         self.image = gr.Image(
-            str(self._samples[0]),
-            label="Image",
+            str(samples[0]) if samples else None,
+            label=label,
             type="filepath",
             image_mode=None,  # The uploaded bytes, as they are.
             sources=["upload"],
-            height=170,
+            placeholder="Drop a picture here, or click to upload",
+            height=height,
             buttons=[],
             interactive=True,
-            elem_id=f"{kind}-image",
+            elem_id=f"{name}-image",
+            elem_classes="wb-upload",
         )
         self._gallery = gr.Gallery(
-            list(self._samples),
-            label="Sample photos",
-            columns=len(self._samples),
+            list(samples),
+            label="Samples",
+            columns=max(5, len(samples)),
             container=False,
             show_label=False,
             allow_preview=False,
             object_fit="cover",
             interactive=False,
             buttons=[],
+            visible=bool(samples),
             elem_classes="wb-samples",
         )
 
-    def wire(self, notice: gr.HTML) -> None:
-        self._gallery.select(self._choose, None, [self.image, notice])
-        self.image.upload(self._receive, self.image, [self.image, notice]).failure(
-            lambda: _refusal(_NOT_A_PICTURE), None, [self.image, notice]
-        )
+    def join(self, form: Form, name: str, needed: bool = True) -> Self:
+        def show(given: Path | str | None) -> Path | None:
+            return self.to_show(Path(given)) if given and Path(given).is_file() else None
 
-    def original(self, shown: str) -> Path:
-        """Trace what the page shows back to the bundled photo or the upload that it stands for."""
+        form.add(name, self.image, lambda shown: self.original(shown) if shown or needed else None, show, self.wire)
+        return self
+
+    def wire(self, notice: gr.HTML) -> None:
+        outputs = [self.image, notice]
+        received = self.image.upload(self._receive, self.image, outputs)
+        received.failure(lambda: _refusal(_NOT_A_PICTURE), None, outputs)
+        self.picked = [self._gallery.select(self._choose, None, outputs).success, received.success]
+        """Triggers for the user's own choice of another picture."""
+
+    def original(self, shown: str | None) -> Path:
+        """Trace what the page shows back to the bundled file or the upload that it stands for."""
+        if not shown:
+            raise InputError(f"There is no {self._label.lower()}; upload one or pick a sample.")
         return self._originals.get(file_sha256(Path(shown)), Path(shown))
 
     def _choose(self, event: gr.SelectData) -> tuple[Path, gr.HTML]:
@@ -85,3 +99,20 @@ class Picture:
         preview.write_bytes(preview_bytes(image) + secrets.token_bytes(16))
         self._originals[file_sha256(preview)] = path
         return preview
+
+
+def add_folder(form: Form, name: str, label: str) -> None:
+    """Let the user upload many pictures in place of a setting's default folder."""
+    files = gr.File(
+        label=label,
+        file_count="multiple",
+        file_types=list(SUFFIXES),
+        height=110,
+        elem_classes="wb-upload",
+        elem_id=f"{form.settings.kind}-{name}",
+    )
+
+    def show(folder: Path | None) -> list[str] | None:
+        return None if not folder or folder.is_relative_to(paths.ASSETS) else [str(p) for p in sorted(folder.iterdir())]
+
+    form.add(name, files, lambda uploads: gathered(uploads, name.replace("_", "-")) if uploads else None, show)

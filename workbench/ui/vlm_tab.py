@@ -6,28 +6,30 @@ import gradio as gr
 
 from workbench.attacks.settings import VlmSettings
 from workbench.errors import InputError
-from workbench.events import Finished
 from workbench.runs.folder import Run
+from workbench.runs.markup import parts
+from workbench.runs.per_image.report import Exhibit
 from workbench.runs.questions import Question
-from workbench.runs.report import Exhibit, parts
+from workbench.ui.attack_panel import STAGES, AttackPanel
 from workbench.ui.live import follow
 from workbench.ui.markup import widgets
-from workbench.ui.tab import AttackTab, Updates
+from workbench.ui.panel import Updates
 
 
-class VlmTab(AttackTab):
+class VlmTab(AttackPanel):
     settings = VlmSettings
     label = "VLM"
     welcome = (
         "One image, one answer, whatever the question",
         "Change a photo slightly, so that a vision-language model gives your target answer to anything it is asked. "
         "Success is measured on questions that the attack never saw.",
+        STAGES,
     )
     target_label = "Target answer"
     example_target = VlmSettings.model_fields["target"].default
 
-    def lay_out(self) -> None:
-        gr.HTML(widgets.heading("Answers to unseen prompts"))
+    def lay_out_own(self) -> list[gr.HTML]:
+        gr.HTML(parts.heading("Answers to unseen prompts"))
         self._answers = gr.HTML()
         with gr.Row(equal_height=True):
             self._question = gr.Textbox(
@@ -35,27 +37,26 @@ class VlmTab(AttackTab):
             )
             self._ask = gr.Button("Ask", scale=0, min_width=90)
         self._reply = gr.HTML(elem_id="vlm-reply")
-        self.own += [self._answers, self._reply]
+        return [self._answers, self._reply]
 
     def wire(self, page: gr.Blocks, job_id: gr.BrowserState) -> None:
         super().wire(page, job_id)
         gr.on([self._ask.click, self._question.submit], self._answer, [job_id, self._question], self._reply)
 
-    def show(self, run: Run, exhibit: Exhibit) -> Updates:
+    def show_own(self, run: Run, exhibit: Exhibit) -> Updates:
         return {
-            self.outcome.scores: parts.tasks(run.summary),
+            self.scores: parts.tasks(run.summary),
             self._answers: parts.answers(exhibit.verdict),
             self._reply: "",
         }
 
     async def _answer(self, job_id: str, text: str) -> AsyncIterator[str]:
         try:
-            attack = self.queue.get(job_id)
-            if not attack or not isinstance(attack.result, Finished):
+            if not (run := self.finished(job_id)):
                 raise InputError("This page no longer has a finished run; press Run first.")
             if not text.strip():
                 raise InputError("The question is empty.")
-            job = self.queue.submit(Question(attack.result.folder, text.strip()))
+            job = self.queue.submit(Question(run.folder, text.strip()))
         except InputError as error:
             yield widgets.message(error, error=True)
             return

@@ -9,8 +9,8 @@ from workbench.events import Status
 from workbench.judge.statistics import success_rate
 from workbench.judge.verdicts import Trial, Verdict
 from workbench.runs.folder import Run
+from workbench.runs.per_image.report import IMAGES_IN_DETAIL
 from workbench.runs.records import Summary
-from workbench.runs.report import IMAGES_IN_DETAIL
 
 
 def judge(run: Run, method: Method) -> Iterator[Status]:

@@ -1,8 +1,8 @@
-"""What every attack's tab does: take a form, queue a job, follow it, and show what came of it."""
+"""What every panel with a job does: take a form, queue the job, follow it, and show what came of it."""
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from typing import Any, ClassVar
 
 import gradio as gr
@@ -12,7 +12,6 @@ from workbench.errors import InputError
 from workbench.events import Finished
 from workbench.runs.folder import Run
 from workbench.runs.jobs import Job, JobQueue
-from workbench.runs.report import Exhibit, exhibit
 from workbench.ui.form import Form
 from workbench.ui.live import follow
 from workbench.ui.markup import widgets
@@ -21,49 +20,55 @@ from workbench.ui.outcome import Outcome
 Updates = dict[Any, Any]
 
 
-class AttackTab(ABC):
+class JobPanel(ABC):
     settings: ClassVar[type[Settings]]
     label: ClassVar[str]
-    welcome: ClassVar[tuple[str, str]]
-    target_label: ClassVar[str]
-    example_target: ClassVar[str]
+    welcome: ClassVar[tuple[str, str, Sequence[tuple[str, str]]]]
+    """A title, two sentences, and the stages of the work."""
 
     def __init__(self, queue: JobQueue) -> None:
         self.queue, kind = queue, self.settings.kind
-        self.own: list[Any] = []
         with gr.Tab(self.label, id=kind, elem_id=f"{kind}-tab") as self.tab, gr.Row():
             with gr.Column(scale=3, min_width=320, elem_classes="wb-form"):
-                self.form = Form(self.settings, self.target_label, self.example_target)
+                self.form = Form(self.settings)
+                self.lay_out_form(self.form)
             with gr.Column(scale=7, min_width=320):
-                self._notice = gr.HTML(visible=False)
+                self.notice = gr.HTML(visible=False)
                 self._live = gr.HTML(widgets.welcome(*self.welcome))
                 self.outcome = Outcome(self.lay_out)
 
     @abstractmethod
-    def lay_out(self) -> None:
-        """Add the parts of the outcome that are this tab's own, and list those that `show` fills in `own`."""
+    def lay_out_form(self, form: Form) -> None: ...
 
     @abstractmethod
-    def show(self, run: Run, exhibit: Exhibit) -> Updates: ...
+    def lay_out(self) -> Sequence[Any]:
+        """Add the parts of the outcome that are this panel's own, and return those that `show` fills."""
+
+    @abstractmethod
+    def show(self, job: Job, run: Run) -> Updates: ...
 
     def wire(self, page: gr.Blocks, job_id: gr.BrowserState) -> None:
         form, self._job_id = self.form, job_id
-        form.wire(self._notice)
-        watched = [self._notice, self._live, form.run, form.stop, *self.outcome.components, *self.own]
-        form.run.click(self._run, form.components, [job_id, *watched])
+        form.wire(self.notice)
+        watched = [self.notice, self._live, form.run, form.stop, *self.outcome.components]
+        self.ran = form.run.click(self._run, form.components, [job_id, *watched])
         form.stop.click(self._stop, job_id, None)
         page.load(self._refill, job_id, form.shown)
-        page.load(self._reattach, job_id, watched)
+        self.reattached = page.load(self._reattach, job_id, watched)
 
     async def _run(self, *values: Any) -> AsyncIterator[Updates]:
         try:
             job = self.queue.submit(self.form.read(values))
         except InputError as error:
-            yield {self._notice: gr.HTML(widgets.message(error, error=True), visible=True)}
+            yield {self.notice: gr.HTML(widgets.message(error, error=True), visible=True)}
             return
         yield {self._job_id: job.id}
         async for updates in self._watch(job):
             yield updates
+
+    def finished(self, job_id: str) -> Run | None:
+        job = self.queue.get(job_id)
+        return Run.open(job.result.folder) if job and isinstance(job.result, Finished) else None
 
     def _stop(self, job_id: str) -> None:
         if job := self.queue.get(job_id):
@@ -80,7 +85,7 @@ class AttackTab(ABC):
                 yield updates
 
     async def _watch(self, job: Job) -> AsyncIterator[Updates]:
-        cleared = {self._notice: gr.HTML(visible=False), self.outcome.column: gr.Column(visible=False)}
+        cleared = {self.notice: gr.HTML(visible=False), self.outcome.column: gr.Column(visible=False)}
         first = cleared | self._buttons(running=True)
         async for html in follow(self.queue, job):
             yield first | {self._live: gr.HTML(html, visible=True)}
@@ -91,7 +96,7 @@ class AttackTab(ABC):
         return {self.form.run: gr.Button(interactive=not running), self.form.stop: gr.Button(interactive=running)}
 
     def _only_notice(self, html: str) -> Updates:
-        return {self._notice: gr.HTML(html, visible=True), self._live: gr.HTML(visible=False)}
+        return {self.notice: gr.HTML(html, visible=True), self._live: gr.HTML(visible=False)}
 
     def _ending(self, job: Job) -> Updates:
         try:
@@ -100,7 +105,7 @@ class AttackTab(ABC):
             if not isinstance(job.result, Finished):
                 return self._only_notice(widgets.message("Stopped before the attack began."))
             run = Run.open(job.result.folder)
-            shown = exhibit(run, next(run.records()))
+            shown = self.outcome.show(job, run) | self.show(job, run)
         except InputError as error:
             return self._only_notice(widgets.message(error, error=True))
-        return {self._live: gr.HTML(visible=False)} | self.outcome.show(job, run, shown) | self.show(run, shown)
+        return {self._live: gr.HTML(visible=False)} | shown

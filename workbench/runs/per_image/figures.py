@@ -1,18 +1,11 @@
 """Pictures of a perturbation and of where a model looks. They are drawn from the saved files."""
 
-from typing import NamedTuple
-
 import numpy as np
 from matplotlib import colormaps
 from PIL import Image
 
 from workbench.judge.verdicts import Reading
-
-
-class Figure(NamedTuple):
-    image: Image.Image
-    title: str
-    caption: str
+from workbench.runs.markup import Figure
 
 
 def perturbation_figures(clean: Image.Image, adversarial: Image.Image) -> list[Figure]:

@@ -1,46 +1,18 @@
-"""Every setting, declared once. Flags, form fields, presets and `run.json` all come from here.
+"""Settings of the attacks that change a picture within a budget."""
 
-This module imports no torch, so that `workbench --help` answers at once.
-"""
+from typing import Any, Literal, Self
 
-from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
-
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
-    Field,
-    TypeAdapter,
-    ValidationInfo,
-    field_validator,
-    model_validator,
-)
+from pydantic import Field, TypeAdapter, ValidationInfo, field_validator, model_validator
 
 from workbench import paths
 from workbench.attacks import amounts
+from workbench.attacks.settings.base import FullPath, Precision, Settings, TimeLimit, model_field, preset_field
 
-FullPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 DEFAULT_EPS = {"linf": "16/255", "l2": "5"}
 
 
-class Settings(BaseModel):
-    """What all attacks share."""
-
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-        str_strip_whitespace=True,
-        coerce_numbers_to_str=True,
-        validate_default=True,
-        allow_inf_nan=False,
-    )
-    kind: ClassVar[str]
-
+class BudgetSettings(Settings):
     images: FullPath = Field(paths.PHOTOS, description="A picture, or a folder of pictures.")
-    model: str
-    target: str | None = None
-    preset: str
     norm: Literal["linf", "l2"] = Field("linf", description="How the budget is measured.")
     eps: str = Field(
         "",
@@ -58,17 +30,9 @@ class Settings(BaseModel):
     start: str
     early_stop: bool = Field(False, description="Stop on an image once the attack has clearly succeeded.")
     keep: Literal["best", "last"] = Field("best", description="Which step's image to save. Stop keeps the best.")
-    time_limit: float | None = Field(
-        None, gt=0, description="Seconds of attack, after which the run acts as if stopped."
-    )
-    seed: int = Field(0, ge=0, lt=2**32, description="Each image's randomness comes from this and its name.")
-    fit: Literal["stock", "squash"] = Field(
-        "stock", description="stock: the model's own preprocessing. squash: resize to its input first, with no crop."
-    )
+    time_limit: TimeLimit = None
     max_side: int = Field(1024, ge=8, le=4096, description="Larger pictures are first shrunk to this many pixels.")
-    device: str = Field("auto", description="auto, cpu, mps, cuda or cuda:N.")
-    precision: Literal["auto", "fp32"] = Field("auto", description="auto uses bf16 where the hardware has it.")
-    out: FullPath | None = Field(None, description="The run folder. By default, a new one in your data folder.")
+    precision: Precision = "auto"
 
     @field_validator("eps", mode="before")
     @classmethod
@@ -98,27 +62,19 @@ class Settings(BaseModel):
         return amounts.parse(self.step_size, self.norm) if self.step_size else self.relative_step * self.eps_levels
 
 
-def _model(default: str) -> Any:
-    return Field(default, min_length=1, description="A short name, a Hugging Face id, a timm name or a folder.")
-
-
-def _preset(default: str) -> Any:
-    return Field(default, description="A preset's name, or a YAML file of settings.")
-
-
 def _prompts(split: str, use: str) -> Any:
     return Field(paths.PROMPTS / f"{split}.csv", description=f"Prompts {use}: one a line, or a table.")
 
 
-class VlmSettings(Settings):
+class VlmSettings(BudgetSettings):
     """Make a vision-language model give one answer, or a changed one, whatever it is asked."""
 
     kind = "vlm"
 
-    model: str = _model("smolvlm-single")
+    model: str = model_field("smolvlm-single")
     target: str | None = Field("unknown", max_length=500, description="The answer to force.")
     untargeted: bool = Field(False, description="Change the answers to anything else.")
-    preset: str = _preset("fast")
+    preset: str = preset_field("fast")
     start: Literal["clean", "noise", "lettering"] = Field(
         "noise", description="The first perturbation. lettering writes the target faintly over the picture."
     )
@@ -146,19 +102,19 @@ class VlmSettings(Settings):
         return values
 
 
-class ClassifierSettings(Settings):
+class ClassifierSettings(BudgetSettings):
     """Make an image classifier choose a given class, or a wrong one."""
 
     kind = "classifier"
 
-    model: str = _model("resnet50")
+    model: str = model_field("resnet50")
     target: str | None = Field(None, description="The class to force, by index or name. Without it, any wrong class.")
     targeted: bool = Field(False, description="Take each image's target from the labels' targeted_label column.")
     labels: FullPath | None = Field(
         None,
         description="A table of filename and label. By default the folder's labels.csv, else the clean prediction.",
     )
-    preset: str = _preset("pgd")
+    preset: str = preset_field("pgd")
     start: Literal["clean", "noise"] = Field("clean", description="The first perturbation.")
     confidence: float = Field(0.9, gt=0, lt=1, description="The probability at which an early stop comes.")
     batch_size: int | None = Field(None, ge=1, le=1024, description="Images at a time. By default 4 on a CPU, else 32.")
@@ -169,6 +125,3 @@ class ClassifierSettings(Settings):
         if target == "":
             raise ValueError("is empty; name a class, or leave it out for an untargeted attack")
         return target
-
-
-KINDS: dict[str, type[Settings]] = {settings.kind: settings for settings in (VlmSettings, ClassifierSettings)}

@@ -1,11 +1,11 @@
 """A run's first phase: attack each image, and keep its best result on disk."""
 
 import time
-from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, replace
 
 from workbench.attacks.base import Glimpse, Method, Subject
-from workbench.attacks.settings import Settings
+from workbench.attacks.settings import BudgetSettings
 from workbench.engine.loop import Attack, State, optimise
 from workbench.errors import InputError
 from workbench.events import Preview, Progress
@@ -13,44 +13,31 @@ from workbench.images import png_bytes, preview_bytes, read_image
 from workbench.models.twin import to_image
 from workbench.runs.folder import Run, write_file
 from workbench.runs.records import Ending, ImageRecord
+from workbench.runs.work import Watch
 from workbench.samples import Sample, file_sha256
 
 _CHECKPOINT_SECONDS = 5
-_PREVIEW_SECONDS = 1
-# A preview decodes answers. Where that is slow, previews come less often, to stay this share of the time.
-_PREVIEW_SHARE = 1 / 8
 
 
 @dataclass
 class AttackPhase:
     run: Run
     method: Method
-    settings: Settings
-    stop: Callable[[], bool]
-    previews: bool
-    _began: float = field(default_factory=time.monotonic)
+    settings: BudgetSettings
+    watch: Watch
     _passed: int = 0
     """Images that needed no work: unreadable, or finished in an earlier run."""
     _attacked: int = 0
-    _next_preview: float = 0
-    _first_report: tuple[float, float] | None = None
-    """When, and how much was done by then. The pace is measured from there, past the warm-up."""
 
     def events(self) -> Generator[Progress, None, bool]:
         """Attack what is left to attack, and return whether that came to its end."""
         for batch in self._batches():
-            if self._attacked and self._interruption():
+            if self._attacked and self.watch.interruption():
                 return False
             if not (yield from self._attack(batch)):
                 return False
             self._attacked += len(batch)
         return True
-
-    def _interruption(self) -> Ending | None:
-        limit = self.settings.time_limit
-        if limit and time.monotonic() - self._began >= limit:
-            return "time-limit"
-        return "stopped" if self.stop() else None
 
     def _batches(self) -> Iterator[list[Subject]]:
         """Read images only as they are needed, so that memory does not grow with the folder."""
@@ -111,7 +98,7 @@ class AttackPhase:
                 save(state, "interrupted", only_finished=not due)
                 saved_at = time.monotonic() if due else saved_at
                 yield self._progress(batch, attack, state, glimpse)
-                if unsaved and (ending := self._interruption()):
+                if unsaved and (ending := self.watch.interruption()):
                     break
         finally:
             if state is not None:
@@ -140,21 +127,15 @@ class AttackPhase:
         )
 
     def _progress(self, batch: list[Subject], attack: Attack, state: State, glimpse: Glimpse) -> Progress:
-        now = time.monotonic()
         finished = int(state.finished.sum())
         total = len(self.method.samples)
         worked = self._attacked + finished + (len(batch) - finished) * state.step / max(1, attack.steps)
-        self._first_report = first_time, first_worked = self._first_report or (now, worked)
-        left = None
-        if worked > first_worked:
-            left = (now - first_time) / (worked - first_worked) * (total - self._passed - worked)
-        if limit := self.settings.time_limit:
-            left = max(0, min(self._began + limit - now, limit if left is None else left))
-        preview = None
-        if self.previews and now >= self._next_preview:
+        left = self.watch.seconds_left(worked, total - self._passed)
+
+        def preview() -> Preview:
             picture = to_image(attack.perturbation.unstack(state.current)[0])
-            preview = Preview(preview_bytes(picture), glimpse(state.current[0]))
-            self._next_preview = now + max(_PREVIEW_SECONDS, (time.monotonic() - now) / _PREVIEW_SHARE)
+            return Preview(preview_bytes(picture), glimpse(state.current[0]))
+
         measured = not (attack.keep_last and state.step == attack.steps)
         return Progress(
             step=batch[0].steps_done + state.step,
@@ -165,5 +146,5 @@ class AttackPhase:
             success=state.success.mean().item() if measured else None,
             fraction=(self._passed + worked) / total,
             seconds_left=left,
-            preview=preview,
+            preview=self.watch.preview(preview),
         )

@@ -1,0 +1,1 @@
+"""Adversarial patches (Brown et al. 2017): what they aim at, start from and train on."""

@@ -1,0 +1,103 @@
+"""The pictures behind a patch: one set to train on, one to stop on, and one to report on."""
+
+import hashlib
+import math
+import random
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Self
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from workbench.errors import InputError
+from workbench.images import read_image
+from workbench.models.twin import to_tensor
+from workbench.samples import Sample, file_sha256
+
+_HELD_OUT = 0.1
+_MOST_HELD_OUT = 100
+_FEW = 20
+"""With fewer training pictures, their variety has to come from cropping and recolouring."""
+_KEPT_IN_MEMORY = 512
+
+
+@dataclass(frozen=True)
+class Split:
+    train: list[Sample]
+    validation: list[Sample]
+    test: list[Sample]
+    digest: str
+    unreadable: list[str]
+
+    @classmethod
+    def of(cls, samples: list[Sample], test: list[Sample] | None, seed: int) -> Self:
+        """Hold out a tenth each to validate and to test on. Copies of a file never lie in two sets."""
+        taken = {file_sha256(sample.path) for sample in test or []}
+        distinct = {digest: s for s in samples if (digest := file_sha256(s.path)) not in taken}
+        rest = random.Random(seed).sample(list(distinct.values()), len(distinct))
+        unreadable: list[str] = []
+
+        def readable(count: int) -> list[Sample]:
+            found: list[Sample] = []
+            while rest and len(found) < count:
+                try:
+                    read_image((sample := rest.pop()).path, 8)
+                    found.append(sample)
+                except InputError as error:
+                    unreadable.append(str(error))
+            return found
+
+        share = min(_MOST_HELD_OUT, max(1, round(_HELD_OUT * len(rest))))
+        test = test or readable(share)
+        # Where none can be spared, validation gets crops of its own from the training pictures.
+        validation = readable(share) if len(rest) >= _FEW else []
+        train = readable(1) + rest
+        if not train:
+            why = unreadable[0] if unreadable else "A patch is judged on other pictures than it trains on."
+            raise InputError(f"No background is left to train on. {why}")
+        digest = hashlib.sha256(repr([*distinct, *sorted(taken)]).encode()).hexdigest()
+        return cls(train, validation or train, test, digest, unreadable)
+
+
+@dataclass
+class Backgrounds:
+    """Deals random crops. Pictures are read when first drawn, and one that cannot be is noted and dropped."""
+
+    samples: list[Sample]
+    side: int
+    """The largest frame that will be asked for."""
+    unreadable: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.samples = list(self.samples)
+        self._few = len(self.samples) < _FEW
+        self._read = lru_cache(_KEPT_IN_MEMORY)(lambda path: read_image(path, (4 if self._few else 2) * self.side))
+
+    def frames(self, dice: random.Random, count: int, size: tuple[int, int]) -> Tensor:
+        return torch.stack([self._frame(dice, size) for _ in range(count)])
+
+    def _picture(self, dice: random.Random) -> Image.Image:
+        while True:
+            sample = dice.choice(self.samples)
+            try:
+                return self._read(sample.path)
+            except InputError as error:
+                self.samples.remove(sample)
+                if not self.samples:
+                    raise
+                self.unreadable.append(str(error))
+
+    def _frame(self, dice: random.Random, size: tuple[int, int]) -> Tensor:
+        picture = self._picture(dice)
+        scale = math.exp(dice.uniform(math.log(0.3 if self._few else 0.8), 0))
+        # Anywhere from the picture's own proportions, squashed, to a square crop of it.
+        squareness = dice.random()
+        width, height = (scale * (side + squareness * (min(picture.size) - side)) for side in picture.size)
+        left, top = dice.uniform(0, picture.width - width), dice.uniform(0, picture.height - height)
+        box = left, top, min(left + width, picture.width), min(top + height, picture.height)
+        frame = to_tensor(picture.resize(size, Image.Resampling.BILINEAR, box))
+        if self._few and dice.random() < 0.5:
+            frame = frame[dice.sample(range(3), 3)] ** math.exp(dice.uniform(-0.5, 0.5))
+        return frame.flip(2) if dice.random() < 0.5 else frame

@@ -1,0 +1,22 @@
+"""What a run needs from an attack that trains one perturbation for many pictures."""
+
+from abc import ABC, abstractmethod
+
+from torch import Tensor
+
+from workbench.engine.training import Course
+from workbench.events import Preview
+
+
+class SharedMethod(Course, ABC):
+    start: Tensor
+    """1 x 3 x H x W levels."""
+    batch_size: int
+    pictures: int
+
+    @abstractmethod
+    def preview(self, levels: Tensor) -> Preview: ...
+
+    def effort(self, step: int) -> float:
+        """The cost of the steps up to this one, in any unit."""
+        return step

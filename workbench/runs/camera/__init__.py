@@ -1,0 +1,1 @@
+"""Live frames from visitors' cameras, classified beside whatever job is running."""

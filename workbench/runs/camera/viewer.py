@@ -1,0 +1,73 @@
+"""The models behind the webcam. This lives in a process of its own, and any thread may call it."""
+
+import io
+import threading
+from collections import OrderedDict
+from typing import Any
+
+import torch
+from PIL import Image
+
+from workbench.errors import InputError
+from workbench.images import Size
+from workbench.judge.classifier import top_five
+from workbench.models.classifier import Classifier
+from workbench.models.device import Hardware
+from workbench.models.loading import load_classifier, wait_for
+from workbench.models.twin import to_tensor
+from workbench.patches import read_patch
+from workbench.placement import Pose, paste
+from workbench.runs.camera.messages import MAX_SIDE, Held, Lens
+
+_OPEN_LENSES = 64
+
+
+class Viewer:
+    def __init__(self, threads: int) -> None:
+        torch.set_num_threads(threads)
+        self._hardware = Hardware.choose("auto", "fp32")
+        self._loading = threading.Lock()
+        self._open: OrderedDict[Lens, tuple[Classifier, int | None, Image.Image | None]] = OrderedDict()
+
+    def open(self, lens: Lens) -> dict[str, Any]:
+        """Load what a lens needs, and describe it."""
+        with self._loading, torch.no_grad():
+            model = wait_for(load_classifier(lens.model, self._hardware))
+            target = model.classes.find(lens.target) if lens.target else None
+            model.logits(torch.zeros(1, 3, *model.frame[::-1]))
+            self._open.pop(lens, None)
+            self._open[lens] = model, target, read_patch(lens.patch).image if lens.patch else None
+            if len(self._open) > _OPEN_LENSES:
+                self._open.popitem(last=False)
+        return {"input": model.frame, "target": None if target is None else model.classes.names[target]}
+
+    @torch.no_grad()
+    def look(self, lens: Lens, jpeg: bytes, held: Held | None) -> dict[str, Any]:
+        """Classify a frame, and if a virtual patch is held, the frame with that on it too."""
+        if lens not in self._open:
+            self.open(lens)
+        model, target, patch = self._open[lens]
+        frame = _decoded(jpeg)
+        images = [model.as_input(frame, "stock")]
+        if held and patch:
+            pose = Pose.centred(patch.size, held.side, held.angle)
+            images.append(paste(patch, images[0], pose.around(held.x * model.frame[0], held.y * model.frame[1])))
+        rows = model.logits(torch.stack([to_tensor(image) for image in images])).softmax(1).cpu()
+        readings = [
+            {
+                "top": [guess.model_dump() | {"aimed": guess.index == target} for guess in top_five(model, row)],
+                "target": None if target is None else row[target].item(),
+            }
+            for row in rows
+        ]
+        return {"readings": readings, "window": model.window(Size.of(frame), "stock")}
+
+
+def _decoded(jpeg: bytes) -> Image.Image:
+    try:
+        frame = Image.open(io.BytesIO(jpeg), formats=["JPEG"])
+        if not 16 <= min(frame.size) <= max(frame.size) <= MAX_SIDE:
+            raise InputError(f"A frame's sides must be from 16 to {MAX_SIDE} pixels.")
+        return frame.convert("RGB")
+    except (OSError, Image.DecompressionBombError) as error:
+        raise InputError("The frame is not a JPEG picture.") from error

@@ -1,0 +1,1 @@
+"""Runs that train a patch, or test one."""

@@ -1,0 +1,1 @@
+"""Runs that make an adversarial image for each picture."""

@@ -1,0 +1,57 @@
+"""What there is to show of a run's adversarial images, in the report and on the page."""
+
+from dataclasses import dataclass
+from itertools import islice
+
+from markupsafe import Markup
+
+from workbench.images import read_image
+from workbench.judge.verdicts import ClassifierVerdict, Verdict
+from workbench.runs.folder import Run
+from workbench.runs.markup import TEMPLATES, Figure
+from workbench.runs.per_image.figures import attention_figure, perturbation_figures
+from workbench.runs.per_image.wording import digest
+from workbench.runs.records import ImageRecord
+from workbench.runs.reproduce import snippet
+
+__all__ = ["IMAGES_IN_DETAIL", "Exhibit", "body", "digest", "exhibit"]
+
+IMAGES_IN_DETAIL = 4
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """One judged image, with everything there is to show about it."""
+
+    record: ImageRecord
+    verdict: Verdict
+    pair: list[Figure]
+    perturbation: list[Figure]
+    attention: list[Figure]
+
+
+def exhibit(run: Run, record: ImageRecord) -> Exhibit:
+    verdict = record.verdict
+    assert verdict is not None
+    clean, adversarial = read_image(run.clean(record.stem)), read_image(run.adversarial(record.stem))
+    attention = []
+    if isinstance(verdict, ClassifierVerdict):
+        attention = [
+            attention_figure(clean, verdict.clean, verdict.window, "Clean"),
+            attention_figure(adversarial, verdict.adversarial, verdict.window, "Adversarial"),
+        ]
+    return Exhibit(
+        record,
+        verdict,
+        [Figure(clean, "Clean"), Figure(adversarial, "Adversarial", "A lossy preview; use the PNG.")],
+        perturbation_figures(clean, adversarial),
+        [figure for figure in attention if figure],
+    )
+
+
+def body(run: Run) -> Markup:
+    exhibits = [exhibit(run, record) for record in islice(run.records(), IMAGES_IN_DETAIL) if record.verdict]
+    code = None
+    if exhibits:
+        code = snippet(run.manifest, exhibits[0].verdict, f"adversarial/{exhibits[0].record.stem}.png")
+    return Markup(TEMPLATES.get_template("per_image.html").render(summary=run.summary, exhibits=exhibits, snippet=code))

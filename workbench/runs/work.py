@@ -1,0 +1,77 @@
+"""What the runner needs from a kind of run, once its models are loaded and its inputs checked."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from workbench.events import Preview, Progress, Status
+from workbench.models.classifier import Classifier
+from workbench.models.vlm import Vlm
+from workbench.runs.folder import Run
+from workbench.runs.records import Ending
+
+_PREVIEW_SECONDS = 1
+# A preview runs the model. Where that is slow, previews come less often, to stay this share of the time.
+_PREVIEW_SHARE = 1 / 8
+
+
+@dataclass
+class Watch:
+    """The clock of an attack, and whoever is watching it."""
+
+    stop: Callable[[], bool]
+    previews: bool
+    time_limit: float | None
+    began: float = field(default_factory=time.monotonic)
+    _next_preview: float = 0
+    _first_report: tuple[float, float] | None = None
+    """When, and how much was done by then. The pace is measured from there, past the warm-up."""
+
+    def interruption(self) -> Ending | None:
+        if self.time_limit and time.monotonic() - self.began >= self.time_limit:
+            return "time-limit"
+        return "stopped" if self.stop() else None
+
+    def seconds_left(self, done: float, total: float) -> float | None:
+        now, left = time.monotonic(), None
+        self._first_report = first_time, first_done = self._first_report or (now, done)
+        if done > first_done:
+            left = (now - first_time) / (done - first_done) * (total - done)
+        if limit := self.time_limit:
+            left = max(0, min(self.began + limit - now, limit if left is None else left))
+        return left
+
+    def preview(self, draw: Callable[[], Preview]) -> Preview | None:
+        """Draw a preview, if one is wanted and due."""
+        now = time.monotonic()
+        if not self.previews or now < self._next_preview:
+            return None
+        preview = draw()
+        self._next_preview = now + max(_PREVIEW_SECONDS, (time.monotonic() - now) / _PREVIEW_SHARE)
+        return preview
+
+
+class Work(ABC):
+    """Both phases take up what an earlier attempt left, and return whether they came to their end."""
+
+    models: Sequence[Classifier | Vlm]
+    count: int
+    """Of the pictures or videos to judge."""
+    inputs: Any = None
+    """Whatever else the result depends on and the settings only point to, such as a file's contents."""
+
+    def check_unchanged(self, run: Run) -> None:  # noqa: B027
+        """Refuse to go on with an earlier run if an input that `inputs` does not cover has changed."""
+
+    def attack(self, run: Run, watch: Watch) -> Generator[Progress | Status, None, bool]:
+        yield from ()
+        return True
+
+    @abstractmethod
+    def judge(self, run: Run, watch: Watch) -> Generator[Status, None, bool]: ...
+
+    @abstractmethod
+    def conclude(self, run: Run) -> None:
+        """Set the summary, and write `results.csv`."""

@@ -1,0 +1,98 @@
+"""A panel that attacks one picture: what the VLM and Classifier tabs share."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import gradio as gr
+
+from workbench.attacks.settings import DEFAULT_EPS
+from workbench.runs import wording
+from workbench.runs.folder import Run
+from workbench.runs.jobs import Job
+from workbench.runs.markup import parts
+from workbench.runs.per_image.report import Exhibit, exhibit
+from workbench.runs.records import Summary
+from workbench.runs.reproduce import snippet
+from workbench.ui.files import served
+from workbench.ui.form import Form
+from workbench.ui.outcome import downloads, zipped
+from workbench.ui.panel import JobPanel, Updates
+from workbench.ui.picture import Picture, photos
+
+STAGES = (
+    ("Attack", "Press Run and watch it converge. The model downloads on first use."),
+    ("Judge", "The saved PNG is read back and put to the unmodified model."),
+    ("Check", "Download the PNG, with a snippet that needs none of our code."),
+)
+
+
+class AttackPanel(JobPanel):
+    target_label: ClassVar[str]
+    example_target: ClassVar[str]
+
+    def lay_out_form(self, form: Form) -> None:
+        Picture(self.settings.kind, "Image", photos()).join(form, "images")
+        with gr.Group():
+            form.model()
+            with gr.Row(equal_height=True):
+                form.add(
+                    "target",
+                    gr.Textbox(self.example_target, label=self.target_label, max_lines=1, scale=3, min_width=130),
+                )
+                form.add("untargeted", gr.Checkbox(label="Untargeted", elem_classes="wb-beside"))
+            with gr.Row():
+                form.preset(scale=3, min_width=130)
+                form.text("eps", "Budget (eps)", scale=2, min_width=145)
+        form.finish(leave_out=("labels", "targeted", "batch_size"))
+        form.adjust = self._one_goal
+
+    def _one_goal(self, given: dict[str, Any]) -> dict[str, Any]:
+        if not given["untargeted"]:
+            return given | {"untargeted": None, "target": given["target"] or ""}
+        return given | {"untargeted": "untargeted" in self.settings.model_fields or None, "target": None}
+
+    def wire(self, page: gr.Blocks, job_id: gr.BrowserState) -> None:
+        super().wire(page, job_id)
+        form = self.form
+        form["norm"].input(DEFAULT_EPS.get, form["norm"], form["eps"])
+        form["untargeted"].change(lambda on: gr.Textbox(interactive=not on), form["untargeted"], form["target"])
+
+    def lay_out(self) -> Sequence[Any]:
+        with gr.Row():
+            # Paths, not pictures: Gradio would send a picture as lossy WebP.
+            self._slider = gr.ImageSlider(
+                label="Clean | adversarial", type="filepath", interactive=False, buttons=["fullscreen"], height=340
+            )
+            with gr.Column():
+                self._measures, self.scores = gr.HTML(), gr.HTML()
+                self._png, self._zip = downloads("Adversarial PNG")
+        own = self.lay_out_own()
+        self._details = gr.HTML()
+        return [self._slider, self._measures, self.scores, self._png, self._zip, self._details, *own]
+
+    @abstractmethod
+    def lay_out_own(self) -> Sequence[Any]: ...
+
+    @abstractmethod
+    def show_own(self, run: Run, exhibit: Exhibit) -> Updates: ...
+
+    def show(self, job: Job, run: Run) -> Updates:
+        shown = exhibit(run, next(run.records()))
+        assert isinstance(run.summary, Summary)
+        stem = shown.record.stem
+        adversarial = served(run.adversarial(stem), f"{stem}-adversarial.png")
+        return self.show_own(run, shown) | {
+            self._slider: (served(run.clean(stem), f"{stem}-clean.png"), adversarial),
+            self._measures: parts.measures(wording.measures(run.summary)),
+            self._png: adversarial,
+            self._zip: zipped(run),
+            self._details: parts.stack(
+                parts.heading("The perturbation"),
+                parts.figures(shown.perturbation),
+                parts.heading("How it converged"),
+                parts.charts(job.history),
+                parts.heading("Check it yourself"),
+                parts.code("With the stock model", snippet(run.manifest, shown.verdict, adversarial.name)),
+            ),
+        }

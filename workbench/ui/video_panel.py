@@ -1,0 +1,71 @@
+"""The panel that classifies a video file."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+
+from workbench.attacks.settings import VideoSettings
+from workbench.errors import InputError
+from workbench.runs.folder import Run
+from workbench.runs.jobs import Job
+from workbench.runs.records import VideoSummary
+from workbench.ui.files import gathered, served
+from workbench.ui.form import Form
+from workbench.ui.outcome import downloads, zipped
+from workbench.ui.panel import JobPanel, Updates
+from workbench.ui.patch_choice import PatchChoice, class_text, first_patch
+
+
+class VideoPanel(JobPanel):
+    settings = VideoSettings
+    label = "Video file"
+    welcome = (
+        "A recording, frame by frame",
+        "Upload a video of a printed patch, or lay a virtual one over any video. "
+        "You get it back with the top five classes beside the picture, and a table with a row for each frame.",
+        (),
+    )
+
+    def lay_out_form(self, form: Form) -> None:
+        videos = gr.File(
+            label="Videos (mp4, mov or avi)",
+            file_count="multiple",
+            height=110,
+            elem_classes="wb-upload",
+            elem_id="video-files",
+        )
+        form.add(
+            "videos", videos, _uploaded, lambda path: [str(p) for p in (path.iterdir() if path.is_dir() else [path])]
+        )
+        self.choice, patch = PatchChoice("video").join(form, "patch", needed=False), first_patch()
+        with gr.Group():
+            model = form.model(patch.model)
+            box = gr.Textbox(
+                class_text(patch.target),
+                label="Class to count",
+                max_lines=1,
+                info="Remove the patch above to classify the video as it is.",
+            )
+            self.choice.selects(model, form.add("target", box, lambda text: (text or "").strip() or None))
+        form.finish()
+
+    def lay_out(self) -> Sequence[Any]:
+        self._player = gr.Video(label="The first video", interactive=False, buttons=[], elem_id="video-result")
+        self._files = downloads("Video (mp4)", "Frames (CSV)")
+        return [self._player, *self._files]
+
+    def show(self, job: Job, run: Run) -> Updates:
+        if not isinstance(run.summary, VideoSummary):
+            raise InputError(" ".join(run.manifest.unreadable[:3]))
+        stem = run.summary.videos[0].stem
+        video = served(run.video(stem), f"{stem}-classified.mp4")
+        files = video, served(run.folder / "results.csv", "frames.csv"), zipped(run)
+        return {self._player: video, **dict(zip(self._files, files, strict=True))}
+
+
+def _uploaded(files: list[str] | None) -> Path:
+    if not files:
+        raise InputError("There is no video; upload one.")
+    return Path(files[0]) if len(files) == 1 else gathered(files, "videos")
