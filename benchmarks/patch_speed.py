@@ -37,7 +37,14 @@ Snapshots = Iterator[tuple[float, Image.Image]]
 def ours(backgrounds: Path, photos: Path, seed: int) -> Snapshots:
     """The default preset, as a user runs it. Validation and saving are on the clock."""
     with tempfile.TemporaryDirectory() as out:
-        given = {"images": backgrounds, "test_images": photos, "target": TOASTER, "size": SIDE, "seed": seed, "out": out}
+        given = {
+            "images": backgrounds,
+            "test_images": photos,
+            "target": TOASTER,
+            "size": SIDE,
+            "seed": seed,
+            "out": out,
+        }
         began = None
         for event in run_events(resolve(PatchSettings, given)):
             if began is None and (Path(out) / "run.json").exists():
@@ -138,7 +145,10 @@ def main() -> None:
     ratio = f"{'' if their_rate >= GOAL else 'over '}{theirs / own:.1f}×"
     print_table(
         ("Tool", "Seconds", "Best success", "Ratio"),
-        [("Workbench", round(own), percent(own_rate), ""), (f"ART at {chosen}", round(theirs), percent(their_rate), ratio)],
+        [
+            ("Workbench", round(own), percent(own_rate), ""),
+            (f"ART at {chosen}", round(theirs), percent(their_rate), ratio),
+        ],
     )
 
 

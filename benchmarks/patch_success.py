@@ -33,7 +33,9 @@ def measure(case: str, arguments: argparse.Namespace, out: Path) -> list[list[ob
     rows: list[list[object]] = [[case, *effort, run.manifest.settings["preset"], *rates(run)]]
     if case in ("orange", "orange-physical"):
         other = "physical" if case == "orange" else "standard"
-        tested = workbench.evaluate(run.patch, arguments.photos, preset=other, sweep_trials=0, out=out / f"{case}-{other}")
+        tested = workbench.evaluate(
+            run.patch, arguments.photos, preset=other, sweep_trials=0, out=out / f"{case}-{other}"
+        )
         rows.append([case, "", "", other, *rates(tested)])
     return rows
 

@@ -26,7 +26,7 @@ def run_in_terminal(settings: Settings) -> int:
     if isinstance(settings, BudgetSettings):
         opening = f"{settings.preset} on {settings.model}, {settings.norm} eps {settings.eps}"
         errors.print(_plain(opening), soft_wrap=True)
-    logged = -float("inf")
+    logged, validated = -float("inf"), None
     with Bar(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
         task = bar.add_task("Starting", total=1)
         from workbench.runs.runner import run_events
@@ -36,7 +36,10 @@ def run_in_terminal(settings: Settings) -> int:
                 if isinstance(event, Finished):
                     break
                 if isinstance(event, Status | Progress):
-                    line = _describe(event) + (" · stopping; Ctrl-C again to quit at once" if stopped() else "")
+                    validated = event.validation[1] if isinstance(event, Progress) and event.validation else validated
+                    line = _describe(event, validated) + (
+                        " · stopping; Ctrl-C again to quit at once" if stopped() else ""
+                    )
                     bar.update(task, description=line, completed=min(event.fraction or 0, 0.999))
                     if not errors.is_terminal and time.monotonic() - logged >= _LOG_SECONDS:
                         errors.print(_plain(line), soft_wrap=True)
@@ -64,12 +67,14 @@ def _ctrl_c() -> Iterator[Callable[[], bool]]:
         signal.signal(signal.SIGINT, before)
 
 
-def _describe(event: Status | Progress) -> str:
+def _describe(event: Status | Progress, validated: float | None) -> str:
     if isinstance(event, Status):
         return event.message
     pieces = [f"{event.images_done}/{event.images} images"] * (event.images > 1) + [f"step {event.step}/{event.steps}"]
     if event.loss is not None:
         pieces.append(f"loss {event.loss:.2f} · success about {event.success:.0%}")
+    if validated is not None:
+        pieces.append(f"validation {validated:.0%}")
     if event.seconds_left is not None:
         pieces.append(f"up to {wording.duration(event.seconds_left)} left")
     return " · ".join(pieces)

@@ -11,7 +11,7 @@ import workbench
 from workbench.cli import main
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["vlm", "--help"], ["classifier", "--help"]])
+@pytest.mark.parametrize("arguments", [["--help"], ["vlm", "--help"], ["patch", "--help"], ["print", "--help"]])
 def test_help_imports_nothing_heavy(arguments):
     command = [sys.executable, "-X", "importtime", "-m", "workbench", *arguments]
     output = subprocess.run(command, capture_output=True, text=True, check=True)
@@ -46,6 +46,12 @@ def test_a_model_that_resists_is_no_error(capsys):
         (["classifier", "--images", __file__], "'test_cli.py' is not a JPEG"),
         (["classifier", "--model", "resnet18", "--target", "toastr"], "no class 'toastr'; did you mean 'toaster'"),
         (["classifier", "--targeted"], "has no targeted_label"),
+        (["evaluate"], "The setting 'patch' is needed"),
+        (["evaluate", "oragne"], "the bundled ones are orange"),
+        (["evaluate", str(CAT)], "does not say which class it aims at"),
+        (["video", __file__], "is not a readable mp4, mov or avi video"),
+        (["print", "orange", "--sizes", "30"], "30 cm does not fit on A4 paper; the most is 18 cm"),
+        (["print", "orange", "--sizes", "big"], "such as 5, 7.5, 12"),
     ],
 )
 def test_bad_input_gets_one_sentence_and_status_2(capsys, arguments, sentence):

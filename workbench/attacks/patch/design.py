@@ -36,7 +36,9 @@ class Design:
         if settings.picture and settings.likeness:
             levels = to_levels(picture.convert("RGB"))[None].float()
             return cls(outline, levels, max(1, 255 * (1 - settings.likeness)), False, settings.seed)
-        return cls(outline, None, 255, settings.symmetric and not settings.picture and settings.turn != "none", settings.seed)
+        return cls(
+            outline, None, 255, settings.symmetric and not settings.picture and settings.turn != "none", settings.seed
+        )
 
     @property
     def is_free(self) -> bool:

@@ -1,0 +1,30 @@
+import asyncio
+import threading
+
+from workbench.runs.camera.messages import Lens
+from workbench.runs.camera.streams import Streams
+
+
+def test_only_a_streams_newest_frame_waits_and_streams_take_turns(monkeypatch):
+    gate, looked = threading.Semaphore(0), []
+
+    def call(method, lens, frame=None, held=None):
+        if method == "look":
+            looked.append(frame)
+            gate.acquire(timeout=5)
+        return {"frame": frame}
+
+    streams = Streams()
+    monkeypatch.setattr(streams, "_call", call)
+    busy, quiet = (streams.open(Lens("model", None, None))["token"] for _ in range(2))
+
+    async def send():
+        frames = [(busy, b"1"), (busy, b"2"), (busy, b"3"), (quiet, b"a"), (busy, b"4"), (busy, b"5")]
+        answers = [asyncio.create_task(streams.look(token, frame, None)) for token, frame in frames]
+        for _ in range(4):
+            await asyncio.sleep(0.05)
+            gate.release()
+        return [answer and answer["frame"] for answer in await asyncio.gather(*answers)]
+
+    assert asyncio.run(send()) == [b"1", b"2", None, b"a", None, b"5"]
+    assert looked[2:] == [b"5", b"a"]
