@@ -14,6 +14,7 @@ from workbench.runs.wording import interval, percent
 
 CASES: dict[str, dict[str, Any]] = {
     "toaster": {"target": "toaster", "size": 64},
+    "toaster-long": {"target": "toaster", "size": 64, "steps": 5000, "warm_up": 0.4, "starts": 6},
     "orange": {"target": "orange", "size": 80},
     "orange-bundled": {"target": "orange", "size": 80, "images": None},
     "orange-physical": {"target": "orange", "size": 80, "preset": "physical"},
@@ -34,7 +35,7 @@ def measure(case: str, arguments: argparse.Namespace, out: Path) -> list[list[ob
     if case in ("orange", "orange-physical"):
         other = "physical" if case == "orange" else "standard"
         tested = workbench.evaluate(
-            run.patch, arguments.photos, preset=other, sweep_trials=0, out=out / f"{case}-{other}"
+            run.patch, arguments.photos, preset=other, sweep_trials=0, out=out / f"{case}-under-{other}"
         )
         rows.append([case, "", "", other, *rates(tested)])
     return rows
