@@ -5,3 +5,4 @@ steps: 2000
 warm_up: 0.7
 starts: 3
 symmetric: true
+hard_backgrounds: true

@@ -26,7 +26,7 @@ def film():
     """Two seconds of a cat, and two with a patch held before it. Its left edge is red, which a mirror would move."""
     cat, patch = read_image(CAT).resize((640, 480)), read_patch("orange").image
     cat.paste("red", (0, 0, 40, 480))
-    return [cat] * 60 + [paste(patch, cat, Placement(170, 20, 0.4, 0.6).pose(patch.size, cat.size))] * 60
+    return [cat] * 60 + [paste(patch, cat, Placement(260, 20, 0.4, 0.6).pose(patch.size, cat.size))] * 60
 
 
 @pytest.fixture(scope="package")

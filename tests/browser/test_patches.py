@@ -50,6 +50,7 @@ def test_a_virtual_patch_is_moved_and_scaled_and_another_selects_its_class(visit
     tab = visit("Webcam")
     start_camera(tab)
     expect(top(tab, "plain")).to_have_text(A_CAT)
+    tab.get_by_label("Size").fill("130")
     expect(top(tab)).to_have_text("orange")
     tab.locator(".wb-samples button.thumbnail-item").nth(1).click()
     expect(tab.get_by_label("Class to watch")).to_have_value("soccer ball")

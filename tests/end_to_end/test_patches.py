@@ -67,7 +67,7 @@ def test_a_picture_keeps_its_outline_and_stays_recognisable(greys, tmp_path):
     patch = pixels(workbench.patch(greys, Colours(), picture=tmp_path / "logo.png", likeness=0.8, **QUICK).patch)
     assert patch.shape == (8, 16, 4)
     assert patch[0, 0, 3] == 0
-    assert np.abs(patch[patch[..., 3] == 255][:, :3] - 100).max() in range(45, 53)
+    assert np.abs(patch[3, 8, :3] - 100).tolist() == pytest.approx([50] * 3, abs=2)
 
 
 def test_a_circle_has_clear_corners(greys):

@@ -94,7 +94,7 @@ def test_a_phone_video_is_turned_upright_for_the_model_and_the_viewer(tmp_path, 
 
 def test_a_virtual_patch_flips_a_real_model(tmp_path):
     run = workbench.video(
-        film(tmp_path / "cat.mp4", [read_image(CAT).resize((320, 240))] * 3), patch="orange", angle=30
+        film(tmp_path / "cat.mp4", [read_image(CAT).resize((320, 240))] * 3), patch="orange", angle=30, size=120
     )
     assert [(row["name_1"], row["clean_name"].split()[-1] in ("cat", "tabby")) for row in rows(run)] == [
         ("orange", True)

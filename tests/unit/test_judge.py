@@ -10,7 +10,7 @@ from workbench.judge.distortion import measure
 from workbench.judge.gradcam import grad_cam
 from workbench.judge.statistics import success_rate
 from workbench.judge.verdicts import Trial
-from workbench.runs.figures import spectrum
+from workbench.runs.per_image.figures import spectrum
 from workbench.runs.wording import percent
 
 

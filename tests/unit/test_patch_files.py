@@ -1,3 +1,4 @@
+import random
 import shutil
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy import ndimage
 from support import noise_image, picture_folder, pixels
 
 import workbench
-from workbench.attacks.patch.backgrounds import Split
+from workbench.attacks.patch.backgrounds import Backgrounds, Split
 from workbench.attacks.patch.defaults import own_model, own_target
 from workbench.attacks.presets import resolve
 from workbench.attacks.settings import PatchSettings
@@ -86,3 +87,15 @@ def test_printing_overwrites_nothing(tmp_path, monkeypatch, capsys):
     assert [main(["print", "orange", *more]) for more in ([], [], ["--out", "orange.pdf"])] == [0, 0, 2]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["orange-2.pdf", "orange.pdf"]
     assert "already exists" in capsys.readouterr().err
+
+
+def test_backgrounds_that_teach_most_come_up_most(tmp_path):
+    for level in range(20):
+        Image.new("RGB", (8, 8), (level,) * 3).save(tmp_path / f"{level}.png")
+    backgrounds, dice, drawn = Backgrounds(find_samples(tmp_path), 8), random.Random(0), []
+    for _ in range(100):
+        levels = (255 * backgrounds.frames(dice, 4, (8, 8))[:, 0, 0, 0]).round().tolist()
+        backgrounds.note([0.3 * (level == 7) for level in levels])
+        drawn += levels
+    assert 0.4 < drawn[200:].count(7) / 200 < 0.65
+    assert set(drawn) == set(range(20))

@@ -54,7 +54,7 @@ def test_bad_settings_get_one_sentence(given, sentence):
 
 @pytest.mark.parametrize(("kind", "name"), [(kind, name) for kind in KINDS.values() for name in preset_names(kind)])
 def test_every_preset_is_valid_and_described(kind, name):
-    assert resolve(kind, {"preset": name}).preset == name
+    assert resolve(kind, {"preset": name} | ({"patch": "orange"} if kind.positional else {})).preset == name
     assert read_preset(kind, name).description
 
 

@@ -14,6 +14,8 @@ from workbench.engine.objectives import log_odds
 from workbench.engine.placing import scenes
 from workbench.placement import Placement
 
+_MARGIN = 2
+
 
 class Shots(NamedTuple):
     """Some scenes that wait for the patch."""
@@ -57,9 +59,17 @@ class PatchObjective:
     step: int
     eager: bool
     """Learn from every scene alike, won or not. That is quicker while the patch is still forming."""
+    note: Callable[[list[float]], None] | None = None
+    """Is told how much each scene had to teach."""
 
     def __call__(self, x: Tensor, members: Tensor) -> Score:
-        results = [victim.odds(x[0], self.alpha, self.deal(self.step, n)) for n, victim in enumerate(self.victims)]
+        results = []
+        for number, victim in enumerate(self.victims):
+            odds, lead = victim.odds(x[0], self.alpha, self.deal(self.step, number))
+            results.append((odds, lead))
+            if self.note:  # The slope of the loss, a little on the safe side: steepest where a scene is nearly won.
+                shortfall = _MARGIN - odds.detach()
+                self.note((shortfall.sigmoid() / (1 + F.softplus(shortfall))).tolist())
         odds, lead = map(torch.cat, zip(*results, strict=True))
         self.step += 1
         loss = scene_loss(odds)[None]

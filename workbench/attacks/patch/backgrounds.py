@@ -3,6 +3,7 @@
 import hashlib
 import math
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Self
@@ -21,6 +22,7 @@ _MOST_HELD_OUT = 100
 _FEW = 20
 """With fewer training pictures, their variety has to come from cropping and recolouring."""
 _KEPT_IN_MEMORY = 512
+_CANDIDATES, _LEAST_WORTH, _UNKNOWN_WORTH = 256, 0.015, 0.2
 
 
 @dataclass(frozen=True)
@@ -72,22 +74,39 @@ class Backgrounds:
 
     def __post_init__(self) -> None:
         self.samples = list(self.samples)
+        self._dealt: list[Sample] = []
+        self._worths: dict[Sample, float] = {}
         self._few = len(self.samples) < _FEW
         self._read = lru_cache(_KEPT_IN_MEMORY)(lambda path: read_image(path, (4 if self._few else 2) * self.side))
 
     def frames(self, dice: random.Random, count: int, size: tuple[int, int]) -> Tensor:
+        self._dealt = []
         return torch.stack([self._frame(dice, size) for _ in range(count)])
+
+    def note(self, worths: Sequence[float]) -> None:
+        """Say how much the latest frames had to teach, from 0 to 1. Their pictures then come up accordingly."""
+        for sample, worth in zip(self._dealt, worths, strict=True):
+            self._worths[sample] = (self._worths.get(sample, worth) + worth) / 2
+
+    def _choice(self, dice: random.Random) -> Sample:
+        if not self._worths:
+            return dice.choice(self.samples)
+        candidates = dice.choices(self.samples, k=_CANDIDATES)
+        return dice.choices(candidates, [_LEAST_WORTH + self._worths.get(c, _UNKNOWN_WORTH) for c in candidates])[0]
 
     def _picture(self, dice: random.Random) -> Image.Image:
         while True:
-            sample = dice.choice(self.samples)
+            sample = self._choice(dice)
             try:
-                return self._read(sample.path)
+                picture = self._read(sample.path)
             except InputError as error:
                 self.samples.remove(sample)
                 if not self.samples:
                     raise
                 self.unreadable.append(str(error))
+            else:
+                self._dealt.append(sample)
+                return picture
 
     def _frame(self, dice: random.Random, size: tuple[int, int]) -> Tensor:
         picture = self._picture(dice)

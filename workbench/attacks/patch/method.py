@@ -97,8 +97,10 @@ class PatchMethod(SharedMethod):
             start = self._design.start(number).to(self._device) if phase.name == "scout" else state.best
         space, (first, last) = Linf([self.start[0]], self._design.freedom), phase.rates
         rate = settings.learning_rate * self._design.freedom
+        finishing = phase.name == "finish"
+        note = self._train.note if finishing and settings.hard_backgrounds else None
         objective = PatchObjective(
-            self._victims, self._alpha, partial(self._deal, phase), state.step, phase.name != "finish"
+            self._victims, self._alpha, partial(self._deal, phase), state.step, not finishing, note
         )
         attack = Attack(
             space,
@@ -139,7 +141,7 @@ class PatchMethod(SharedMethod):
         return Shots(frames, placements, dice.getrandbits(32) if self._protocol.camera else None)
 
     def _deal(self, phase: _Phase, step: int, victim: int) -> Shots:
-        """A step's scenes depend on its number alone. Small placements, which fail most, come up most."""
+        """A step's scenes are seeded by its number. Small placements, which fail most, come up most."""
         dice = random.Random(f"train {self._settings.seed} {step} {victim}")
         shots = self._shots(self._train, dice, self.batch_size, victim, 2 if phase.window else 1.5)
         protocol, (height, width) = self._protocol, shots.frames.shape[2:]

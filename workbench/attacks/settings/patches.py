@@ -89,6 +89,7 @@ class PatchSettings(SceneSettings):
         0, ge=0, le=1, description="The share of the steps that show a CNN only the patch's surroundings, for speed."
     )
     starts: int = Field(1, ge=1, le=100, description="Random starts that share the first half of the warm-up, at most.")
+    hard_backgrounds: bool = Field(False, description="After the warm-up, dwell on the backgrounds that resist.")
     smoothness: float = Field(0, ge=0, le=100, description="The weight of the patch's total variation.")
     printability: float = Field(0, ge=0, le=100, description="The weight of its distance from printable colours.")
     early_stop: bool = Field(True, description="Stop once the patch hardly ever fails, or has ceased to improve.")

@@ -5,6 +5,8 @@ const TRACE_MS = 20_000;
 const CLIP_MS = 600_000;
 // A second frame may be under way only while answers come this quickly; else it would just wait and grow stale.
 const OVERLAP_MS = 150;
+// The large end of the sizes that a patch is trained at.
+const GENEROUS = 1.2;
 
 const grabber = document.createElement("canvas");
 const held = { x: 0.5, y: 0.5 };
@@ -90,7 +92,7 @@ watch("value", () => {
   if (stream?.patch && part.patch.src !== stream.patch) {
     part.patch.src = stream.patch;
     part.side.max = Math.min(...stream.input);
-    part.side.value = stream.side > part.side.max ? part.side.max / 3 : stream.side;
+    part.side.value = stream.side > part.side.max ? part.side.max / 3 : GENEROUS * stream.side;
   }
   layOut();
 });
@@ -193,7 +195,7 @@ function layOut() {
   const [left, top, right, bottom] = seen.window.map((share) => 100 * share);
   part.window.style.inset = `${top}% ${100 - right}% ${100 - bottom}% ${left}%`;
   part.guide.hidden = on || !stream.patch;
-  part.guide.style.width = percent(Math.min(1, (1.1 * stream.side) / stream.input[0]));
+  part.guide.style.width = percent(Math.min(1, (GENEROUS * stream.side) / stream.input[0]));
   Object.assign(part.patch.style, {
     left: percent(held.x),
     top: percent(held.y),
