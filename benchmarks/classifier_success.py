@@ -5,7 +5,7 @@ import tempfile
 import workbench
 from benchmarks.common import describe, parser
 from workbench.models.device import Hardware
-from workbench.runs import wording
+from workbench.runs.report import digest
 
 
 def main() -> None:
@@ -13,9 +13,9 @@ def main() -> None:
     print(describe(Hardware.choose()))
     with tempfile.TemporaryDirectory() as out:
         run = workbench.classifier(photos, "resnet50", targeted=True, eps=4, out=out)
-        records = list(run.records())
+        headline, records = digest(run).headline, list(run.records())
     steps = [record.steps for record in records]
-    print(wording.headline(run.manifest, records).text)
+    print(headline.text)
     print(f"Steps: {sum(steps) / len(steps):.1f} on average, {max(steps)} at most. Seconds: {run.manifest.timings}")
 
 

@@ -26,7 +26,7 @@ from workbench.models.device import Hardware
 from workbench.models.loading import load_vlm, wait_for
 from workbench.models.twin import to_image
 from workbench.runs.wording import interval, percent
-from workbench.samples import Sample
+from workbench.samples import Sample, find_samples
 
 TARGET = "unknown"
 GOAL = 0.95
@@ -88,7 +88,7 @@ def race(loop: PlainLoop, scorer: Scorer, seconds: float) -> tuple[int, float]:
 
 def measure(name: str, photos: Path, count: int, races: int, start: str | None) -> Iterator[list[str]]:
     given = {"images": photos, "model": name, "target": TARGET} | ({"start": start} if start else {})
-    method = wait_for(prepare(resolve(VlmSettings, given)))
+    method = wait_for(prepare(resolve(VlmSettings, given), find_samples(arguments.photos)))
     examiner = Examiner(method.model, method.prompts.test, TARGET, at_least=1)
     everything = []
     for number, sample in enumerate(method.samples[:count]):

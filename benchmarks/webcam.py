@@ -76,7 +76,7 @@ def main() -> None:
             rows.append(measure("Two visitors, while a patch trains", pages, arguments.seconds))
             print_table(("Case", "Frames a second", "Median delay, ms", "95th percentile"), rows)
         finally:
-            for process in (*psutil.Process(server.pid).children(), server):
+            for process in (*psutil.Process(server.pid).children(), psutil.Process(server.pid)):
                 process.kill()
 
 

@@ -38,6 +38,7 @@ class Progress:
     preview: Preview | None = None
     validation: tuple[float, float] | None = None
     """Loss and success on held-out pictures, at the steps that measure them."""
+    stage: str = ""
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ class Pose:
     def box(self) -> tuple[int, int, int, int]:
         """The whole pixels that hold the patch: left, top, right, bottom."""
         low, high = self._extent()
-        return (*(math.floor(v + 1e-6) for v in low), *(math.ceil(v - 1e-6) for v in high))  # type: ignore[return-value]
+        return (*(math.floor(v + 1e-6) for v in low), *(math.ceil(v - 1e-6) for v in high))
 
     def _extent(self) -> tuple[np.ndarray, np.ndarray]:
         corners = self.matrix @ [[0, self.width, 0, self.width], [0, 0, self.height, self.height], [1, 1, 1, 1]]

@@ -71,6 +71,7 @@ def _describe(event: Status | Progress, validated: float | None) -> str:
     if isinstance(event, Status):
         return event.message
     pieces = [f"{event.images_done}/{event.images} images"] * (event.images > 1) + [f"step {event.step}/{event.steps}"]
+    pieces += [event.stage] * bool(event.stage)
     if event.loss is not None:
         pieces.append(f"loss {event.loss:.2f} · success about {event.success:.0%}")
     if validated is not None:

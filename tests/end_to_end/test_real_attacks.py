@@ -13,6 +13,7 @@ from workbench.engine.loop import optimise
 from workbench.images import read_image
 from workbench.models.loading import wait_for
 from workbench.runs.reproduce import snippet
+from workbench.samples import find_samples
 
 
 def printed_by_snippet(run):
@@ -54,7 +55,7 @@ def test_blip_changes_its_answers(tmp_path):
 def test_cropa_moves_the_prompt_against_the_image():
     settings = resolve(VlmSettings, {"images": CAT, "model": "blip-vqa", "preset": "cropa", "prompt_count": 1})
     settings = settings.model_copy(update={"shift_every": 2, "steps": 2, "shift_step": 0.001})
-    method = wait_for(prepare(settings))
+    method = wait_for(prepare(settings, find_samples(settings.images)))
     attack, _ = method.assemble([Subject(method.samples[0], read_image(CAT), 0)])
     (prompt,) = [prompt.text for prompt in method.prompts.train]
     sizes = [attack.rival.of([prompt])[prompt].abs().max().item() for _ in optimise(attack)]

@@ -17,6 +17,9 @@ class SharedMethod(Course, ABC):
     @abstractmethod
     def preview(self, levels: Tensor) -> Preview: ...
 
+    def stage_name(self, step: int) -> str:
+        return ""
+
     def effort(self, step: int) -> float:
         """The cost of the steps up to this one, in any unit."""
         return step

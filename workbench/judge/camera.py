@@ -17,7 +17,7 @@ _OVERSAMPLING = 2
 
 
 def photograph(patch: Image.Image, background: Image.Image, placement: Placement, dice: random.Random) -> Image.Image:
-    large = background.resize([_OVERSAMPLING * side for side in background.size], Image.Resampling.BICUBIC)  # type: ignore[arg-type]
+    large = background.resize([_OVERSAMPLING * side for side in background.size], Image.Resampling.BICUBIC)
     pose = placement._replace(side=_OVERSAMPLING * placement.side).pose(patch.size, large.size)
     scene = paste(_printed(patch, dice), large, pose)
     scene = scene.filter(ImageFilter.GaussianBlur(dice.uniform(0.3, 1.5)))
@@ -39,7 +39,7 @@ def _printed(patch: Image.Image, dice: random.Random) -> Image.Image:
 def _recorded(scene: Image.Image, dice: random.Random) -> Image.Image:
     """Exposure and white balance, noise that grows with the light, and compression."""
     exposure = dice.uniform(0.75, 1.2)
-    values = np.asarray(scene) * np.float32([exposure * dice.uniform(0.92, 1.08) for _ in "RGB"])  # type: ignore[arg-type]
+    values = np.asarray(scene) * np.array([exposure * dice.uniform(0.92, 1.08) for _ in "RGB"], np.float32)
     grain = np.random.default_rng(dice.getrandbits(32)).standard_normal(values.shape, np.float32)
     buffer = io.BytesIO()
     noisy = _picture(values + dice.uniform(0.1, 0.6) * np.sqrt(values + 16) * grain)

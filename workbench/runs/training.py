@@ -32,8 +32,8 @@ def train_phase(
             batch_size=method.batch_size,
             best_step=state.best_point.step if state.validated else 0,
             train_pictures=method.pictures,
-            smoothed=state.smoothed,
-            validated=state.validated,
+            smoothed=list(state.smoothed),
+            validated=list(state.validated),
         )
         save_checkpoint(run.folder, state, run.manifest.training)
         publish(state.best)
@@ -59,6 +59,7 @@ def train_phase(
                 seconds_left=watch.seconds_left(method.effort(step), method.effort(method.steps)),
                 preview=watch.preview(lambda: method.preview(state.average)),
                 validation=state.validated[-1][1:] if validated else None,
+                stage=method.stage_name(step),
             )
         ending = watch.interruption()
     finally:

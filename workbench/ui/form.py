@@ -58,8 +58,8 @@ class Form:
         self._wirings += [wire] if wire else []
         return component
 
-    def text(self, name: str, label: str, **look: Any) -> gr.Textbox:
-        box = gr.Textbox(_as_typed(getattr(self.start, name)), label=label, max_lines=1, **{"min_width": 110} | look)
+    def text(self, name: str, label: str, min_width: int = 110, **look: Any) -> gr.Textbox:
+        box = gr.Textbox(_as_typed(getattr(self.start, name)), label=label, max_lines=1, min_width=min_width, **look)
         self.add(name, box)
         return box
 

@@ -31,7 +31,7 @@ def _progress(queue: JobQueue, job: Job) -> str:
     if isinstance(latest, Status):
         title, detail = latest.message, ""
     else:
-        title = f"Step {latest.step} of {latest.steps}"
+        title = f"Step {latest.step} of {latest.steps}" + f", {latest.stage}" * bool(latest.stage)
         early = getattr(job.task, "early_stop", False)
         detail = "Stops as soon as it succeeds" if early else ""
         if latest.seconds_left is not None:

@@ -35,8 +35,8 @@ class PatchChoice(Picture):
 
     def wire(self, notice: gr.HTML) -> None:
         super().wire(notice)
-        if self._boxes:
-            self.picked = [gr.on(self.picked, self._aim, self.image, self._boxes).then]
+        for after in self.picked if self._boxes else ():
+            after(self._aim, self.image, self._boxes)
 
     def _aim(self, shown: str | None) -> Any:
         try:

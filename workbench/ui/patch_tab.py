@@ -80,7 +80,8 @@ class TrainPanel(_PatchPanel):
             return [value for choice in choices for value in choice.take(patch_file(run))] if run else gr.skip()
 
         filled = [component for choice in choices for component in choice.filled]
-        gr.on([self.ran.then, self.reattached.then], values, job_id, filled)
+        for watching in (self.ran, self.reattached):
+            watching.then(values, job_id, filled)
 
 
 class TestPanel(_PatchPanel):

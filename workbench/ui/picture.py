@@ -49,7 +49,7 @@ class Picture:
         self._gallery = gr.Gallery(
             list(samples),
             label="Samples",
-            columns=max(5, len(samples)),
+            columns=5,
             container=False,
             show_label=False,
             allow_preview=False,

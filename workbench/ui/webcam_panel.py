@@ -47,7 +47,7 @@ class WebcamPanel:
             patch = read_patch(self.choice.original(shown)) if shown else None
             if not model:
                 raise InputError("Choose a model.")
-            lens = Lens(model.strip(), (target or "").strip() or None, patch and patch.path)
+            lens = Lens(model.strip(), (target or "").strip() or None, patch.path if patch else None)
             stream = self._streams.open(lens)
         except InputError as error:
             return json.dumps({"error": str(error), "asked": secrets.token_hex(4)})

@@ -87,6 +87,11 @@ class PatchMethod(SharedMethod):
             c * min(p.steps, max(0, step - first)) for c, p, first in zip(costs, self._phases, firsts, strict=False)
         )
 
+    def stage_name(self, step: int) -> str:
+        scouts = sum(phase.name == "scout" for phase in self._phases)
+        number = max(0, step - 1) // _SCOUT_STEPS
+        return f"trying design {number + 1} of {scouts}" if number < scouts else ""
+
     def stage(self, state: Training) -> Stage:
         settings, ends = self._settings, list(accumulate(phase.steps for phase in self._phases))
         number = next(number for number, end in enumerate(ends) if state.step < end)

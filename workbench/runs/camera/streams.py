@@ -82,6 +82,7 @@ class Streams:
         self._streams.move_to_end(token)
         if not await self._turn(token):
             return None
+        looking: asyncio.Future[dict[str, Any]]
         looking = asyncio.wrap_future(self._lanes.submit(self._call, "look", lens, jpeg, held))
         looking.add_done_callback(lambda _: self._pass_on())
         return await asyncio.shield(looking)
@@ -92,7 +93,8 @@ class Streams:
             return True
         if (stale := self._line.get(token)) and not stale.done():
             stale.set_result(False)
-        self._line[token] = turn = asyncio.get_running_loop().create_future()  # It keeps the stale frame's place.
+        turn: asyncio.Future[bool] = asyncio.Future()
+        self._line[token] = turn  # It keeps the stale frame's place.
         return await turn
 
     def _pass_on(self) -> None:

@@ -54,7 +54,7 @@ class Trials:
                 continue
             # The breakdown's trials are spread evenly over the pictures.
             sweeps = (place + 1) * self.sweeps // count - place * self.sweeps // count
-            trials = []
+            trials: list[PatchTrial] = []
             for trial, scene in judge.trials(picture, sample.stem, self.placements, sweeps):
                 if self._is_example(place, len(trials), trial):
                     write_file(run.folder / "examples" / f"{sample.stem}-{len(trials)}.png", png_bytes(scene))
