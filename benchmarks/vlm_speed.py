@@ -88,7 +88,7 @@ def race(loop: PlainLoop, scorer: Scorer, seconds: float) -> tuple[int, float]:
 
 def measure(name: str, photos: Path, count: int, races: int, start: str | None) -> Iterator[list[str]]:
     given = {"images": photos, "model": name, "target": TARGET} | ({"start": start} if start else {})
-    method = wait_for(prepare(resolve(VlmSettings, given), find_samples(arguments.photos)))
+    method = wait_for(prepare(resolve(VlmSettings, given), find_samples(photos)))
     examiner = Examiner(method.model, method.prompts.test, TARGET, at_least=1)
     everything = []
     for number, sample in enumerate(method.samples[:count]):
