@@ -124,6 +124,8 @@ def test_a_video_comes_back_playable(visit, tmp_path):
     expect(tab.get_by_text("There is no video")).to_be_visible()
     tab.locator("#video-files input[type=file]").set_input_files(tmp_path / "cat.avi")
     expect(tab.locator("#video-files")).to_contain_text("KB")
+    tab.get_by_text("More settings").click()
+    tab.get_by_label("The patch's longer side").fill("130")
     press(tab, "Run")
     expect(tab.locator(".wb-headline")).to_contain_text("“orange” in 5 of 5 frames", timeout=ATTACK_MS)
     tab.page.wait_for_function("document.querySelector('#video-result video')?.videoHeight === 360")
