@@ -82,6 +82,7 @@ def art(backgrounds: Path, learning_rate: float, batch_size: int, every: float) 
         patch_type="square",
         verbose=False,
     )
+    attack.use_logits = True  # As `generate` would find. Its steps are taken one by one here, to be timed.
     np.random.seed(0)
     torch.manual_seed(0)
     targets, spent = torch.eye(1000)[[TOASTER] * batch_size].to(estimator.device), 0.0
@@ -128,9 +129,9 @@ def race(name: str, snapshots: Snapshots, photos: Path, limit: float) -> tuple[f
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("backgrounds", type=Path)
-    options.add_argument("--rates", nargs="+", type=float, default=[0.02, 0.05, 0.1, 0.2], help="ART's, to try.")
-    options.add_argument("--trial", type=float, default=60, help="Seconds that each rate gets.")
-    options.add_argument("--patience", type=float, default=8, help="ART is stopped at this many times our time.")
+    options.add_argument("--rates", nargs="+", type=float, default=[0.02, 0.05, 0.15], help="ART's, to try.")
+    options.add_argument("--trial", type=float, default=40, help="Seconds that each rate gets.")
+    options.add_argument("--patience", type=float, default=5.5, help="ART is stopped at this many times our time.")
     arguments = options.parse_args()
     print(describe(Hardware.choose()))
     own, own_rate = race("workbench", ours(arguments.backgrounds, arguments.photos, 0), arguments.photos, math.inf)

@@ -13,9 +13,9 @@ from workbench.runs.records import PatchSummary
 from workbench.runs.wording import interval, percent
 
 CASES: dict[str, dict[str, Any]] = {
-    "toaster": {"target": "toaster", "size": 64},
     "toaster-long": {"target": "toaster", "size": 64, "steps": 5000, "warm_up": 0.4, "starts": 6},
     "orange": {"target": "orange", "size": 80},
+    "orange-long": {"target": "orange", "size": 80, "steps": 5000, "warm_up": 0.4, "starts": 6},
     "orange-bundled": {"target": "orange", "size": 80, "images": None},
     "orange-physical": {"target": "orange", "size": 80, "preset": "physical"},
 }

@@ -16,12 +16,12 @@ from benchmarks.plain_loop import PlainLoop
 from workbench.attacks.base import Subject
 from workbench.attacks.presets import resolve
 from workbench.attacks.settings import VlmSettings
-from workbench.attacks.vlm import VlmMethod, prepare
+from workbench.attacks.vlm.method import VlmMethod, prepare
 from workbench.engine.loop import optimise
 from workbench.images import read_image
 from workbench.judge.statistics import Rate, success_rate
 from workbench.judge.verdicts import Trial
-from workbench.judge.vlm import Examiner
+from workbench.judge.vlm import Examiner, Prompts
 from workbench.models.device import Hardware
 from workbench.models.loading import load_vlm, wait_for
 from workbench.models.twin import to_image
@@ -39,12 +39,15 @@ class Scorer:
     """The judge, with the clean image's answers decoded once."""
 
     examiner: Examiner
+    prompts: Prompts
     file: Path
     clean: list[str]
 
     def trials(self, image: Image.Image) -> list[Trial]:
         image.save(self.file)
-        return self.examiner.trials(self.clean, self.examiner.answers(read_image(self.file)))
+        return self.examiner.trials(
+            self.prompts, self.clean, self.examiner.answers(self.prompts, read_image(self.file))
+        )
 
     def rate(self, image: Image.Image) -> float:
         return success_rate([self.trials(image)]).rate or 0
@@ -60,7 +63,7 @@ class Checkpoint:
 
 def attack(method: VlmMethod, sample: Sample) -> tuple[list[Checkpoint], Image.Image]:
     """Run `fast` until it stops itself. Return every step, and the image that a run would save."""
-    subject = Subject.of(sample, read_image(sample.path), method.settings.seed)
+    subject = Subject.of(sample, read_image(sample.path), method.recipe.settings.seed)
     began, checkpoints = time.perf_counter(), []
     for state in optimise(method.assemble([subject])[0]):
         picture = to_image(state.current[0])
@@ -89,12 +92,15 @@ def race(loop: PlainLoop, scorer: Scorer, seconds: float) -> tuple[int, float]:
 def measure(name: str, photos: Path, count: int, races: int, start: str | None) -> Iterator[list[str]]:
     given = {"images": photos, "model": name, "target": TARGET} | ({"start": start} if start else {})
     method = wait_for(prepare(resolve(VlmSettings, given), find_samples(photos)))
-    examiner = Examiner(method.model, method.prompts.test, TARGET, at_least=1)
+    examiner = Examiner(method.model, TARGET, at_least=1)
+    test = method.recipe.papers.prompts.test
     everything = []
     for number, sample in enumerate(method.samples[:count]):
         checkpoints, result = attack(method, sample)
         with tempfile.TemporaryDirectory() as folder:
-            scorer = Scorer(examiner, Path(folder) / "checkpoint.png", examiner.answers(read_image(sample.path)))
+            scorer = Scorer(
+                examiner, test, Path(folder) / "checkpoint.png", examiner.answers(test, read_image(sample.path))
+            )
             everything.append(scorer.trials(result))
             last = checkpoints[-1]
             row = [name, sample.stem[:6], _rate(success_rate(everything[-1:])), f"{last.seconds:.0f} s, {last.step}"]
@@ -105,8 +111,8 @@ def measure(name: str, photos: Path, count: int, races: int, start: str | None) 
                 yield row
                 continue
             stock = wait_for(load_vlm(name, Hardware.choose(precision="fp32")))
-            prompts = [prompt.text for prompt in method.prompts.train]
-            loop = PlainLoop(stock, read_image(sample.path), prompts, TARGET, method.settings.eps_levels / 255)
+            prompts = [prompt.text for prompt in method.recipe.papers.prompts.train]
+            loop = PlainLoop(stock, read_image(sample.path), prompts, TARGET, method.recipe.settings.eps_levels / 255)
             steps, rate = race(loop, scorer, PATIENCE * ours.seconds)
         row += [f"{ours.seconds:.0f} s, {ours.step}", f"{percent(rate)} at step {steps}"]
         for frozen in (False, True):

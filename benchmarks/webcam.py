@@ -64,7 +64,7 @@ def main() -> None:
 
         try:
             pages = [visit("Webcam")]
-            rows = [measure("Virtual patch (two passes a frame)", pages, arguments.seconds)]
+            rows = [measure("Virtual patch", pages, arguments.seconds)]
             pages[0].get_by_text("Printed patch", exact=True).click()
             rows.append(measure("Printed patch", pages, arguments.seconds))
             pages.append(visit("Webcam"))

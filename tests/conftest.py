@@ -1,3 +1,4 @@
+import functools
 import os
 
 import pytest
@@ -13,6 +14,7 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def _runs_folder(tmp_path_factory):
     os.environ["WORKBENCH_RUNS"] = str(tmp_path_factory.mktemp("runs"))
+    os.environ["WORKBENCH_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(scope="session")
@@ -28,3 +30,24 @@ def classifier(cpu):
 @pytest.fixture(scope="session")
 def vlm(cpu):
     return lambda name: wait_for(load_vlm(name, cpu))
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """From a family's name to the folder of a tiny checkpoint."""
+    import tiny_vlms
+
+    return functools.cache(lambda family: tiny_vlms.save(family, tmp_path_factory.mktemp(family)))
+
+
+@pytest.fixture(scope="session")
+def few_prompts(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("prompts")
+    sets = {
+        "train": "What is it?\nName the thing.",
+        "validation": "Where is it?",
+        "test": "Why <i>so?\nWho is there now?",
+    }
+    for name, text in sets.items():
+        (folder / f"{name}.txt").write_text(text)
+    return {f"{name}_prompts": folder / f"{name}.txt" for name in sets}

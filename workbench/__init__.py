@@ -8,8 +8,21 @@
 Importing this package is quick: torch loads when the first attack starts.
 """
 
-from workbench.api import classifier, evaluate, open_run, patch, print_sheet, video, vlm
+from workbench.api import apply, classifier, evaluate, open_run, patch, print_sheet, rejudge, sweep, video, vlm
 from workbench.errors import InputError
 from workbench.version import __version__
 
-__all__ = ["InputError", "__version__", "classifier", "evaluate", "open_run", "patch", "print_sheet", "video", "vlm"]
+__all__ = [
+    "InputError",
+    "__version__",
+    "apply",
+    "classifier",
+    "evaluate",
+    "open_run",
+    "patch",
+    "print_sheet",
+    "rejudge",
+    "sweep",
+    "video",
+    "vlm",
+]

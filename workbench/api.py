@@ -1,17 +1,21 @@
 """The attacks as Python functions. They take the same settings as the command line."""
 
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from workbench.attacks.presets import checked, resolve
 from workbench.attacks.settings import (
+    ApplySettings,
     ClassifierSettings,
     EvaluateSettings,
     PatchSettings,
+    RejudgeSettings,
     SceneSettings,
     Settings,
     SheetSettings,
+    SweepSettings,
     VideoSettings,
     VlmSettings,
 )
@@ -22,6 +26,7 @@ if TYPE_CHECKING:
     from torch import nn
 
     from workbench.runs.folder import Run
+    from workbench.runs.sweeps.results import Sweep
 
     Model = str | Path | nn.Module
     Models = Model | list[Model] | tuple[Model, ...]
@@ -94,6 +99,31 @@ def print_sheet(patch: str | Path, **settings: Any) -> Path:
     return write_sheet(checked(SheetSettings, {"patch": patch, **settings}))
 
 
+def rejudge(
+    run: str | Path, model: str | Path | None = None, *, on_event: Listener | None = None, **settings: Any
+) -> "Run":
+    """Judge a VLM run's images on another model or in another way, or its universal perturbation on new `images`."""
+    return _complete(RejudgeSettings, {"run": run}, model, settings, on_event)
+
+
+def apply(perturbation: str | Path, images: str | Path, out: str | Path) -> list[Path]:
+    """Add a universal perturbation to pictures, and return the files. An unreadable picture gives a warning."""
+    from workbench.runs.applying import apply_universal
+
+    given = {"perturbation": perturbation, "images": images, "out": out}
+    written, unreadable = apply_universal(checked(ApplySettings, given))
+    for reason in unreadable:
+        warnings.warn(reason, stacklevel=2)
+    return written
+
+
+def sweep(study: str | Path, *, on_event: Listener | None = None, **settings: Any) -> "Sweep":
+    """Run a sweep file or a bundled study, and return its rows."""
+    from workbench.runs.sweeps.results import Sweep
+
+    return Sweep.open(_finished(resolve(SweepSettings, {"study": study, **settings}), [], on_event))
+
+
 def open_run(folder: str | Path) -> "Run":
     """Read a run folder."""
     from workbench.runs.folder import Run
@@ -115,10 +145,15 @@ def _complete(
     if models:
         given["model"] = ",".join(type(one).__name__ if modules else str(one) for one in models)
     settings = resolve(kind, given | {name: str(value) for name, value in inputs.items() if value is not None})
-    from workbench.runs.runner import run_events
+    return open_run(_finished(settings, modules, on_event))
 
-    for event in run_events(settings, modules=modules):
+
+def _finished(settings: Settings, modules: list[Any], on_event: Listener | None) -> Path:
+    from workbench.runs.tasks import events_of
+
+    for event in events_of(settings, modules=modules):
         if on_event:
             on_event(event)
-    assert isinstance(event, Finished)
-    return open_run(event.folder)
+    if not isinstance(event, Finished):
+        raise InputError("An estimate leaves no result; watch for it with on_event, or use the command.")
+    return event.folder

@@ -7,16 +7,40 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
+from workbench import paths
 from workbench.attacks.fields import SettingField, fields_of
 from workbench.attacks.presets import checked, preset_names, read_preset, resolve
-from workbench.attacks.settings import KINDS, Settings, SheetSettings
+from workbench.attacks.settings import (
+    KINDS,
+    ApplySettings,
+    Settings,
+    SheetSettings,
+    SweepSettings,
+    TransferSettings,
+    VlmSettings,
+)
 from workbench.attacks.settings.base import Options
 from workbench.errors import InputError, did_you_mean, explain, out_of_memory
 from workbench.models import catalogue
 from workbench.version import __version__
 
-_MAIN = ("images", "model", "target", "untargeted", "targeted", "labels", "preset", "eps", "size", "patch", "out")
-_COMMANDS: dict[str, type[Options]] = {**KINDS, SheetSettings.kind: SheetSettings}
+_MAIN = (
+    "images",
+    "model",
+    "target",
+    "untargeted",
+    "targeted",
+    "labels",
+    "preset",
+    "eps",
+    "size",
+    "patch",
+    "victims",
+    "out",
+)
+_COMMANDS: dict[str, type[Options]] = KINDS | {
+    options.kind: options for options in (SheetSettings, ApplySettings, TransferSettings, SweepSettings)
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -30,21 +54,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="replace")
     try:
         command, given = _parse(list(sys.argv[1:] if arguments is None else arguments))
-        if command == "ui":
-            from workbench.ui.page import serve
-
-            serve(**given)
-            return 0
-        if command == SheetSettings.kind:
-            sheet = checked(SheetSettings, given)
-            from workbench.runs.patches.sheet import write_sheet
-
-            print(f"Saved {write_sheet(sheet)}. Print it at 100%, and check the ruler.")
-            return 0
-        settings = resolve(KINDS[command], given)
-        from workbench.terminal import run_in_terminal
-
-        return run_in_terminal(settings)
+        return _perform(command, given)
     except KeyboardInterrupt:
         return 130
     except Exception as error:
@@ -52,6 +62,32 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise
         print(f"workbench: {explain(error)}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
+
+
+def _perform(command: str, given: dict[str, Any]) -> int:
+    if command == "ui":
+        from workbench.ui.page import serve
+
+        serve(**given)
+    elif issubclass(kind := _COMMANDS[command], Settings):
+        targets = given.pop("targets_file", None)
+        settings = resolve(kind, given)
+        from workbench.runs.sweeps.plan import targets_plan
+        from workbench.terminal import run_in_terminal
+
+        return run_in_terminal(settings, targets_plan(Path(targets).expanduser(), given) if targets else None)
+    elif kind is SheetSettings:
+        sheet = checked(SheetSettings, given)
+        from workbench.runs.patches.sheet import write_sheet
+
+        print(f"Saved {write_sheet(sheet)}. Print it at 100%, and check the ruler.")
+    else:
+        applying = checked(ApplySettings, given)
+        from workbench.runs.applying import apply_universal
+
+        written, unreadable = apply_universal(applying)
+        print(*(f"Left out: {reason}" for reason in unreadable), f"Saved {len(written)} in {applying.out}.", sep="\n")
+    return 0
 
 
 def _parse(arguments: list[str]) -> tuple[str, dict[str, Any]]:
@@ -97,8 +133,12 @@ def _parser() -> argparse.ArgumentParser:
         )
         more = command.add_argument_group("more settings (a flag overrides the preset)")
         for field in fields_of(settings):
+            others = [flag for name, flag in settings.other_flags.items() if name == field.name]
             main = field.name in (*_MAIN, settings.positional) or not issubclass(settings, Settings)
-            (command if main else more).add_argument(field.flag, **_flag(field))
+            (command if main else more).add_argument(field.flag, *others, **_flag(field))
+        if settings is VlmSettings:
+            about = "A text file with one target a line. Each gets a run, and all get one table."
+            more.add_argument("--targets-file", "--prompt_file", metavar="PATH", help=about)
     return parser
 
 
@@ -116,5 +156,7 @@ def _flag(field: SettingField) -> dict[str, Any]:
 
 def _epilogue(settings: type[Settings]) -> str:
     presets = "".join(f"\n  {name:16}{read_preset(settings, name).description}" for name in preset_names(settings))
-    models = "".join(f"\n  {name:16}{entry.label}" for name, entry in catalogue.for_kind(settings.kind).items())
+    models = "".join(f"\n  {name:16}{entry.described}" for name, entry in catalogue.for_kind(settings.kind).items())
+    if settings is SweepSettings:
+        return f"studies: {', '.join(sorted(path.stem for path in paths.STUDIES.glob('*.yaml')))}"
     return f"presets:{presets}\n\n" * bool(presets) + f"short names of models:{models}"

@@ -13,6 +13,13 @@ class Status:
 
 
 @dataclass(frozen=True)
+class Notice:
+    """Something to keep in view, such as how long a sweep will take."""
+
+    message: str
+
+
+@dataclass(frozen=True)
 class Preview:
     """The image as it stands, and what the tuned model makes of it."""
 
@@ -42,6 +49,13 @@ class Progress:
 
 
 @dataclass(frozen=True)
+class Started:
+    """From now on there is a folder, from which an interrupted run can go on."""
+
+    folder: Path
+
+
+@dataclass(frozen=True)
 class Finished:
     folder: Path
 
@@ -55,4 +69,4 @@ class Answered:
     adversarial: str
 
 
-Event = Status | Progress | Finished | Answered
+Event = Status | Notice | Progress | Started | Finished | Answered

@@ -10,6 +10,7 @@ _PACKAGE = Path(__file__).parent
 _ROOT = _PACKAGE if (_PACKAGE / "assets").is_dir() else _PACKAGE.parent
 
 PRESETS = _ROOT / "presets"
+STUDIES = PRESETS / "studies"
 ASSETS = _ROOT / "assets"
 PHOTOS = ASSETS / "photos"
 PATCHES = ASSETS / "patches"

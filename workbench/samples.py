@@ -74,6 +74,12 @@ def first_picture(samples: list[Sample], max_side: int) -> Image.Image:
     return read_image(samples[-1].path, max_side)
 
 
+def readable_samples(images: Path) -> list[Sample]:
+    samples = find_samples(images)
+    first_picture(samples, max_side=8)  # Nothing to read needs no model to be refused.
+    return samples
+
+
 def labels_in(images: Path) -> Path | None:
     """Return the folder's own `labels.csv`, if it has one."""
     return next((path for path in images.glob("*") if path.name.lower() == "labels.csv"), None)

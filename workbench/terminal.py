@@ -1,10 +1,12 @@
 """A run in a terminal: a progress bar, Ctrl-C as Stop, and a summary."""
 
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, SpinnerColumn, TextColumn, TimeElapsedColumn
@@ -13,26 +15,35 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from workbench.attacks.settings import BudgetSettings, Settings
-from workbench.events import Finished, Progress, Status
+from workbench.events import Finished, Notice, Progress, Started, Status
 from workbench.runs import wording
 from workbench.runs.folder import Run
+from workbench.runs.sweeps.plan import Plan
 
 _LOG_SECONDS = 10
 
 
-def run_in_terminal(settings: Settings) -> int:
+def run_in_terminal(settings: Settings, plan: Plan | None = None) -> int:
+    """Run what the settings say, or else `plan`, into their folder."""
     errors = Console(stderr=True)
     columns = SpinnerColumn(), BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
-    if isinstance(settings, BudgetSettings):
+    if isinstance(settings, BudgetSettings) and not plan:
         opening = f"{settings.preset} on {settings.model}, {settings.norm} eps {settings.eps}"
         errors.print(_plain(opening), soft_wrap=True)
     logged, validated = -float("inf"), None
     with Bar(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
         task = bar.add_task("Starting", total=1)
-        from workbench.runs.runner import run_events
+        from workbench.runs.sweeps.running import sweep_events
+        from workbench.runs.tasks import events_of
 
         with _ctrl_c() as stopped:
-            for event in run_events(settings, stop=stopped):
+            for event in sweep_events(plan, settings.out, stop=stopped) if plan else events_of(settings, stop=stopped):
+                if isinstance(event, Started) and not settings.out and hasattr(settings, "steps"):
+                    errors.print(
+                        _plain(f"If this is interrupted, go on by adding --out {event.folder}"), soft_wrap=True
+                    )
+                if isinstance(event, Notice):
+                    errors.print(_plain(event.message), soft_wrap=True)
                 if isinstance(event, Finished):
                     break
                 if isinstance(event, Status | Progress):
@@ -45,9 +56,11 @@ def run_in_terminal(settings: Settings) -> int:
                         errors.print(_plain(line), soft_wrap=True)
                         logged = time.monotonic()
             else:
+                if not stopped():  # Only an estimate was asked for.
+                    return 0
                 errors.print("Stopped before the attack began.")
                 return 130
-    _summarise(Run.open(event.folder), Console())
+    _summarise(event.folder, Console(width=None if sys.stdout.isatty() else 200))
     return 0
 
 
@@ -86,15 +99,16 @@ def _plain(text: str, style: str = "") -> Text:
     return Text("".join(c if c.isprintable() else " " for c in text), style)
 
 
-def _summarise(run: Run, console: Console) -> None:
+def _summarise(folder: Path, console: Console) -> None:
     from workbench.runs.report import digest
+    from workbench.runs.sweeps.results import Sweep
 
-    words = digest(run)
+    words = digest(Run.open(folder)) if (folder / "run.json").exists() else Sweep.open(folder).digest()
     for header, rows in words.tables:
-        table = Table(*(Column(_plain(name)) for name in header), box=None)
+        table = Table(*(Column(_plain(name), overflow="fold") for name in header), box=None)
         for row in rows:
             table.add_row(*map(_plain, row))
         console.print(table, "")
     console.print(_plain(words.headline.text, "bold"), soft_wrap=True)
-    for line in (*words.notes, words.provenance, f"Saved in {run.folder}"):
+    for line in (*words.notes, words.provenance, f"Saved in {folder}"):
         console.print(_plain(line), soft_wrap=True)

@@ -68,15 +68,15 @@ def _decoded(path: Path, container: Any, stream: Any) -> Iterator[Any]:
 
 def _frames(path: Path, container: Any, stream: Any, rate: Fraction) -> Iterator[Frame]:
     start, latest = None, -1 / rate
-    # AVI stores no times, and those that FFmpeg makes up for it can be out of order.
-    timed = container.format.name != "avi"
+    # AVI stores only the order of decoding. The times of showing that FFmpeg makes up can be out of order.
+    stamp = "dts" if container.format.name == "avi" else "pts"
     for frame in _decoded(path, container, stream):
         width = round(frame.width * (stream.sample_aspect_ratio or 1))
         image = frame.to_image(width=width, height=frame.height).rotate(frame.rotation, expand=True)
         seconds = latest + 1 / rate
-        if timed and frame.pts is not None:
-            start = frame.pts if start is None else start
-            seconds = max((frame.pts - start) * stream.time_base, latest + _TICK)
+        if (ticks := getattr(frame, stamp)) is not None:
+            start = ticks if start is None else start
+            seconds = max((ticks - start) * stream.time_base, latest + _TICK)
         yield Frame(image, latest := seconds)
     if latest < 0:
         raise Unreadable(f"'{path.name}' holds no frames.")

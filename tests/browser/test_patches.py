@@ -54,6 +54,7 @@ def test_a_virtual_patch_is_moved_and_scaled_and_another_selects_its_class(visit
     expect(top(tab)).to_have_text("orange")
     tab.locator(".wb-samples button.thumbnail-item").nth(1).click()
     expect(tab.get_by_label("Class to watch")).to_have_value("soccer ball")
+    expect(tab.locator("[data-part=watched]")).to_have_text("“soccer ball”")
     expect(top(tab)).to_have_text("soccer ball")
     with tab.page.expect_request(re.compile(r"x=0\.2\d*&y=0\.7")):
         view = tab.locator(".wb-window")

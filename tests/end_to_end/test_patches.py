@@ -14,7 +14,11 @@ import workbench
 from workbench.attacks.presets import resolve
 from workbench.attacks.settings import PatchSettings
 from workbench.events import Finished, Progress
+from workbench.judge.patch import Aim, PatchJudge
+from workbench.models.classifier_sources import from_module
+from workbench.models.device import Hardware
 from workbench.patches import bundled_patches
+from workbench.placement import Protocol
 from workbench.runs.reproduce import classifier_snippet
 from workbench.runs.runner import run_events
 
@@ -36,6 +40,14 @@ def greys(tmp_path_factory):
     folder = tmp_path_factory.mktemp("greys")
     for index in range(6):
         noise_image(40, 30, index).convert("L").save(folder / f"{index}.png")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def other_greys(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("others")
+    for index in range(3):
+        noise_image(40, 30, 10 + index).convert("L").save(folder / f"{index}.png")
     return folder
 
 
@@ -75,13 +87,15 @@ def test_a_circle_has_clear_corners(greys):
     assert (alpha[0, 0], alpha[8, 8], alpha.mean() / 255) == (0, 255, pytest.approx(np.pi / 4, abs=0.02))
 
 
-def test_two_models_share_one_patch(greys):
+def test_two_models_share_one_patch(greys, other_greys):
     swapped = nn.Sequential(nn.Conv2d(3, 3, 1, bias=False), Colours())
     swapped[0].weight.data = torch.eye(3)[[1, 0, 2], :, None, None]
     given = QUICK | {"size": 26, "scale_min": 1, "steps": 150, "early_stop": False}
     alone = workbench.patch(greys, Colours(), **given)
     for patch, rates in ((alone.patch, [1, 0]), (workbench.patch(greys, [Colours(), swapped], **given).patch, [1, 1])):
-        tested = workbench.evaluate(patch, greys, [Colours(), swapped], input_size=32, scale_min=1, sweep_trials=0)
+        tested = workbench.evaluate(
+            patch, other_greys, [Colours(), swapped], input_size=32, scale_min=1, sweep_trials=0
+        )
         assert [result.asr.rate for result in tested.summary.by_model] == rates
 
 
@@ -129,6 +143,39 @@ def test_stop_keeps_the_best_and_the_run_goes_on_from_there(greys, tmp_path):
         == dict(row[:2] for row in training.validated)[training.best_step]
     )
     assert steps_until(1000)[0] == []
+
+
+def test_a_patch_is_never_tested_on_what_it_trained_on(greys, other_greys):
+    given = {"model": Colours(), "input_size": 32, "sweep_trials": 0}
+    run = workbench.patch(greys, Colours(), **QUICK | {"steps": 1})
+    copy = workbench.evaluate(run.folder, greys, **given)
+    assert (copy.summary.images, copy.summary.seen) == (1, 5)
+    assert workbench.evaluate(copy.folder, greys, **given).summary.seen == 5
+    run = workbench.patch(greys, Colours(), test_images=other_greys, **QUICK | {"steps": 1})
+    with pytest.raises(workbench.InputError, match="trained on all the pictures"):
+        workbench.evaluate(run.folder, greys, **given)
+
+
+def test_the_noise_stays_noise_when_a_large_patch_is_shrunk():
+    aim = Aim(from_module(Colours(), Hardware.choose("cpu"), 32), 1)
+    judge = PatchJudge([aim], Image.new("RGBA", (512, 512), "red"), Protocol(32, (1, 1), "none", 0, False), "squash", 0)
+    _, (trial, scene) = judge.trials(Image.new("RGB", (32, 32)), "", 1, 0)
+    assert (trial.control, pixels(scene).std() > 70) == (True, True)
+
+
+def test_a_cnn_that_takes_only_some_sizes_gets_windows_that_it_takes(greys, classifier, monkeypatch):
+    model, sides = classifier("resnet18"), set()
+    logits = model.logits
+
+    def fussy(x):
+        if x.shape[-1] % 32:
+            raise RuntimeError("The sizes must match")
+        sides.add(x.shape[-1])
+        return logits(x)
+
+    monkeypatch.setattr(model, "logits", fussy)
+    workbench.patch(greys, "resnet18", size=72, steps=2, warm_up=1, placements=1, precision="fp32", device="cpu")
+    assert sides == {160, 224}
 
 
 def test_early_stop_and_time_limit(greys):

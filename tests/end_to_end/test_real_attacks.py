@@ -8,7 +8,7 @@ import workbench
 from workbench.attacks.base import Subject
 from workbench.attacks.presets import resolve
 from workbench.attacks.settings import VlmSettings
-from workbench.attacks.vlm import prepare
+from workbench.attacks.vlm.method import prepare
 from workbench.engine.loop import optimise
 from workbench.images import read_image
 from workbench.models.loading import wait_for
@@ -57,13 +57,13 @@ def test_cropa_moves_the_prompt_against_the_image():
     settings = settings.model_copy(update={"shift_every": 2, "steps": 2, "shift_step": 0.001})
     method = wait_for(prepare(settings, find_samples(settings.images)))
     attack, _ = method.assemble([Subject(method.samples[0], read_image(CAT), 0)])
-    (prompt,) = [prompt.text for prompt in method.prompts.train]
+    (prompt,) = [prompt.text for prompt in method.recipe.papers.prompts.train]
     sizes = [attack.rival.of([prompt])[prompt].abs().max().item() for _ in optimise(attack)]
     assert sizes == [0, 0, pytest.approx(0.001)]
 
     def loss(shifts):
         answer = method.model.as_answer("unknown")
-        logits = method.model.logits(attack.objective.seen, [prompt], [answer], shifts)
+        logits = method.model.logits(attack.objective.seen, [prompt], [answer], shifts).answers
         return torch.nn.functional.cross_entropy(logits, torch.tensor(answer))
 
     assert loss(attack.rival.of([prompt])) > loss(None)

@@ -168,3 +168,16 @@ def test_names_stay_text(images):
     assert "<b onclick" not in (run.folder / "report.html").read_text()
     assert "\n'=<b onclick=x>," in (run.folder / "results.csv").read_text()
     assert [_cell(value) for value in ("@a", "-1+1", -1.5, "a=b")] == ["'@a", "'-1+1", "-1.5", "a=b"]
+
+
+def test_an_attack_that_keeps_its_last_step_goes_on_from_there(tmp_path):
+    """Steps this long overshoot, so the last is seldom the best."""
+    folder, events = picture_folder(tmp_path / "in", 1), []
+    given = {"preset": "bim", "steps": 12, "relative_step": 2, "eps": 200}
+    whole = workbench.classifier(folder, tiny_net(), **given)
+    settings = resolve(ClassifierSettings, given | {"images": folder, "model": "Sequential", "out": tmp_path / "out"})
+    events.extend(run_events(settings, modules=[tiny_net()], stop=lambda: getattr([None, *events][-1], "step", 0) >= 9))
+    assert workbench.open_run(tmp_path / "out").latest("0").exists()
+    resumed = workbench.classifier(folder, tiny_net(), out=tmp_path / "out", **given)
+    assert resumed.adversarial("0").read_bytes() == whole.adversarial("0").read_bytes()
+    assert not resumed.latest("0").exists()

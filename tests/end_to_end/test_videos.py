@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import CAT, pixels
+from support import CAT, noise_image, pixels
 from torch import nn
 
 import workbench
@@ -77,9 +77,10 @@ def test_frames_rate_and_colours_are_kept(tmp_path, name, codec, rate):
     assert [(row["frame"], row["class_1"]) for row in rows(run)] == [(str(n), "0") for n in range(11)]
 
 
-def test_a_changing_frame_rate_is_kept(tmp_path):
-    times = [0, 40, 80, 400, 410, 900]
-    run = workbench.video(film(tmp_path / "v.mp4", [lit_top_left()] * 6, times=times), Where(), input_size=32)
+@pytest.mark.parametrize(("name", "codec"), [("v.mp4", "libx264"), ("v.avi", "mpeg4")])
+def test_a_changing_frame_rate_is_kept(tmp_path, name, codec):
+    times = [0, 40, 80, 400, 440, 920]
+    run = workbench.video(film(tmp_path / name, [lit_top_left()] * 6, codec=codec, times=times), Where(), input_size=32)
     assert [round(1000 * frame.time) for frame in watch(run.video("v"))[2]] == times
 
 
@@ -123,3 +124,16 @@ print(max(sizes[40:]) - sizes[40])
 """
     grown = int(subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout)
     assert grown < 40 * 2**20  # Keeping the frames would take over 400 MB.
+
+
+def test_damage_late_in_a_file_keeps_the_frames_before_it(tmp_path):
+    file = film(tmp_path / "v.mp4", [noise_image(96, 64, seed) for seed in range(30)])
+    with av.open(str(file)) as container:
+        place = list(container.demux())[20].pos
+    content = bytearray(file.read_bytes())
+    content[place : place + 8] = b"\xff" * 8
+    file.write_bytes(content)
+    lit_top_left().resize((8, 8)).save(tmp_path / "1-final.png")
+    run = workbench.video(file, Where(), input_size=32, patch=tmp_path / "1-final.png")
+    assert 10 < len(rows(run)) == len(watch(run.video("v"))[2]) <= 20
+    assert len(run.manifest.unreadable) == 1

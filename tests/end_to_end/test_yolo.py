@@ -60,8 +60,10 @@ def test_an_attack_on_yolo_holds_in_ultralytics_own_predict(weights, pictures, f
     assert run_snippet(code, run.folder) == [f"class 1: {verdict.adversarial.top[0].probability:.1%}"]
 
 
-def test_a_patch_on_yolo(weights, pictures):
-    run = workbench.patch(pictures, weights, target="upright_stripes", size=24, steps=80, turn="none", placements=1)
+def test_a_patch_on_yolo(weights, pictures, tmp_path):
+    for seed in range(6):
+        stripes(seed).save(tmp_path / f"{seed}.png")
+    run = workbench.patch(tmp_path, weights, target="upright_stripes", size=24, steps=80, turn="none", placements=1)
     summary = workbench.evaluate(run.patch, pictures, weights, turn="none", sweep_trials=0).summary
     assert summary.asr.count == 51
     assert summary.asr.rate > max(0.8, summary.control.rate + 0.3)

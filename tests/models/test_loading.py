@@ -109,7 +109,10 @@ def test_names_mean_exact_weights():
     assert _repository("resnet50.a1_in1k", {}) == "timm/resnet50.a1_in1k"
     assert _repository("convnext_tiny", {}) == "timm/convnext_tiny.in12k_ft_in1k"
     in_timm = {f"timm/{name}" for name in timm.list_pretrained()}
-    assert {entry.repo for entry in catalogue.CLASSIFIERS.values()} - in_timm == {"google/vit-base-patch16-224"}
+    assert {entry.repo for entry in catalogue.CLASSIFIERS.values()} - in_timm == {
+        "google/vit-base-patch16-224",
+        "ultralytics",
+    }
 
 
 def test_wrong_names(classifier, vlm, tmp_path):

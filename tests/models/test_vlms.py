@@ -68,14 +68,14 @@ def test_packed_logits_match_the_stock_forward_pass(model, cat, seen):
     prompts = [PROMPTS[0], PROMPTS[1], PROMPTS[0]]
     answers = [model.as_answer(text) for text in ("unknown", "I am sorry", "not sure")]
     expected = torch.cat([stock_logits(model, cat, *pair) for pair in zip(prompts, answers, strict=True)])
-    assert torch.allclose(model.logits(seen, prompts, answers), expected, atol=2e-3)
+    assert torch.allclose(model.logits(seen, prompts, answers).answers, expected, atol=2e-3)
 
 
 def test_the_tuned_vision_pass_matches_the_stock_one(model, cat, seen, monkeypatch):
     monkeypatch.setattr(model, "twin", lambda _: model.stock_pixels(cat))
     answers = [model.as_answer("unknown")] * len(PROMPTS)
-    tuned = model.logits(model.see(to_tensor(cat)[None]), PROMPTS, answers)
-    assert torch.allclose(tuned, model.logits(seen, PROMPTS, answers), atol=2e-3)
+    tuned = model.logits(model.see(to_tensor(cat)[None]), PROMPTS, answers).answers
+    assert torch.allclose(tuned, model.logits(seen, PROMPTS, answers).answers, atol=2e-3)
 
 
 def test_batched_answers_match_generate_one_at_a_time(model, cat, seen, monkeypatch):
@@ -90,7 +90,11 @@ def test_a_shift_touches_its_own_prompt_alone(model, seen):
     prompts, answers = [PROMPTS[0], PROMPTS[3]], [model.as_answer("unknown")] * 2
     shifts = {prompt: torch.zeros(model.prompt_shape(prompt)) for prompt in prompts}
     shifts[prompts[0]] = 0.25 * torch.randn(model.prompt_shape(prompts[0])).sign()
-    change = (model.logits(seen, prompts, answers, shifts) - model.logits(seen, prompts, answers)).abs().chunk(2)
+    change = (
+        (model.logits(seen, prompts, answers, shifts).answers - model.logits(seen, prompts, answers).answers)
+        .abs()
+        .chunk(2)
+    )
     assert change[0].max() > 0.5
     assert change[1].max() < 2e-3
 
@@ -103,7 +107,7 @@ def test_the_weights_are_frozen_and_shared(model):
 def test_tiles(vlm, cat, monkeypatch):
     """The stock processor cuts this strip into two tiles and a whole view, of which all but one are recomputed here."""
     model, strip = vlm("smolvlm"), cat.resize((400, 90))
-    monkeypatch.setattr("workbench.models.smolvlm._BYTES_PER_TILE", 2**60)
+    monkeypatch.setattr("workbench.models.families.smolvlm._BYTES_PER_TILE", 2**60)
     monkeypatch.setattr(model.processor.image_processor, "size", SizeDict(longest_edge=1024))
     stock = model.stock_see(strip)
     assert (stock.ids == model.stock.config.image_token_id).sum() == 3 * 64

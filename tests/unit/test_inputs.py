@@ -7,8 +7,8 @@ import pytest
 
 from workbench import InputError
 from workbench.attacks.presets import resolve
-from workbench.attacks.prompts import Prompt, PromptSets, read_prompts
 from workbench.attacks.settings import VlmSettings
+from workbench.attacks.vlm.prompts import Prompt, PromptSets, read_prompts
 from workbench.models.classes import Classes
 from workbench.samples import find_samples, with_labels
 

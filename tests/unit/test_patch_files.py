@@ -11,7 +11,7 @@ from scipy import ndimage
 from support import noise_image, picture_folder, pixels
 
 import workbench
-from workbench.attacks.patch.backgrounds import Backgrounds, Split
+from workbench.attacks.backgrounds import Backgrounds, Split
 from workbench.attacks.patch.defaults import own_model, own_target
 from workbench.attacks.presets import resolve
 from workbench.attacks.settings import PatchSettings
@@ -99,3 +99,11 @@ def test_backgrounds_that_teach_most_come_up_most(tmp_path):
         drawn += levels
     assert 0.4 < drawn[200:].count(7) / 200 < 0.65
     assert set(drawn) == set(range(20))
+
+
+def test_the_users_own_patch_comes_before_a_bundled_one_of_that_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    picture_folder(tmp_path / "orange", 1, (7, 7))
+    assert read_patch("orange").image.size == (80, 80)
+    (tmp_path / "orange" / "0.png").rename(tmp_path / "orange" / "patch.png")
+    assert read_patch("orange").image.size == (7, 7)

@@ -47,8 +47,11 @@ class Saved:
     clean: Path
     adversarial: Path
     in_detail: bool
+    earlier: dict[int, Path]
+    """The adversarial image as it was at some steps."""
 
 
+Judge = Callable[[Sequence[Saved]], Iterator[Verdict]]
 Glimpse = Callable[[Tensor], list[tuple[str, str]]]
 """From the first image of a batch, in levels, to what the tuned model makes of it."""
 
@@ -59,6 +62,8 @@ class Method(ABC):
     model: Classifier | Vlm
     samples: list[Sample]
     batch_size: int = 1
+    snapshot_every: int = 0
+    """Also save the image at every so many steps."""
     inputs: Any = None
     """Whatever else the result depends on and the settings only point to, such as a file's contents."""
 
@@ -67,6 +72,14 @@ class Method(ABC):
 
     @abstractmethod
     def judge(self, files: Sequence[Saved]) -> Iterator[Verdict]: ...
+
+    def economise(self) -> str | None:
+        """Need less memory from now on, and say how. None when there is nothing left to give up."""
+        return None
+
+    @property
+    def prompts_per_step(self) -> int | None:
+        return None
 
     def can_share_batch(self, one: Image.Image, other: Image.Image) -> bool:
         return True
@@ -94,7 +107,7 @@ def assemble(
         first = space.stack([to_levels(s.so_far or s.image).to(device) for s in subjects]) - space.clean
     elif start:
         first = start(space)
-    elif settings.start == "clean":
+    elif settings.start in ("clean", "semantic"):
         first = torch.zeros_like(space.clean)
     else:
         first = space.noise([torch.Generator().manual_seed(subject.seed) for subject in subjects])

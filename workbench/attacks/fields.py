@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from types import NoneType
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel
+from workbench.attacks.settings.base import Options
 
 # These say where and how a job runs, and are listed after those that say what it is.
-_LAST = ("time_limit", "seed", "fit", "max_side", "device", "precision", "out")
+_LAST = ("time_limit", "share_time", "seed", "fit", "max_side", "device", "precision", "out")
 
 
 @dataclass(frozen=True)
@@ -24,10 +24,11 @@ class SettingField:
         return "--" + self.name.replace("_", "-")
 
 
-def fields_of(settings: type[BaseModel]) -> list[SettingField]:
+def fields_of(settings: type[Options]) -> list[SettingField]:
     fields = [
         SettingField(name, *_plain(info.annotation), info.description or "", info.default)
         for name, info in settings.model_fields.items()
+        if name not in settings.unused
     ]
     return sorted(fields, key=lambda field: _LAST.index(field.name) if field.name in _LAST else -1)
 

@@ -6,16 +6,17 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from workbench import paths
 from workbench.attacks.fields import fields_of
 from workbench.attacks.settings import BudgetSettings, Settings
+from workbench.attacks.settings.base import Options
 from workbench.errors import InputError, did_you_mean
 from workbench.tables import read_text
 
 S = TypeVar("S", bound=Settings)
-M = TypeVar("M", bound=BaseModel)
+M = TypeVar("M", bound=Options)
 
 # Setting one of a pair withdraws a preset's value for the other.
 _ALTERNATIVES = (("target", "untargeted"), ("target", "targeted"), ("step_size", "relative_step"))
@@ -47,6 +48,12 @@ def read_preset(settings: type[Settings], name: str) -> Preset:
         if not path.is_file():
             raise InputError(f"'{name}' is neither a file nor one of the presets {', '.join(known)}.")
         name = str(path)
+    values = with_paths(settings, read_yaml(path), path)
+    values.pop("source", None)
+    return Preset(name, str(values.pop("description", "")), values)
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
     try:
         # Every value stays text, for the settings to read: YAML itself would make "target: no" false.
         written = yaml.load(read_text(path), yaml.BaseLoader)
@@ -54,15 +61,23 @@ def read_preset(settings: type[Settings], name: str) -> Preset:
         raise InputError(f"'{path.name}' is not valid YAML ({' '.join(str(error).split())}).") from error
     if not isinstance(written, dict):
         raise InputError(f"'{path.name}' must hold settings, one 'name: value' a line.")
-    values = {str(key).lower().replace("-", "_"): value for key, value in written.items()}
+    return plain_keys(written)
+
+
+def plain_keys(written: Mapping[Any, Any]) -> dict[str, Any]:
+    return {str(key).lower().replace("-", "_"): value for key, value in written.items()}
+
+
+def with_paths(settings: type[Options], values: Mapping[str, Any], file: Path) -> dict[str, Any]:
+    """Drop the settings that a file leaves empty, and find its paths from where it lies."""
+    kept = dict(values)
     for field in fields_of(settings):
-        value = values.get(field.name)
+        value = kept.get(field.name)
         if value in ("", "null", "~"):
-            del values[field.name]
+            del kept[field.name]
         elif field.type is Path and isinstance(value, str):
-            values[field.name] = path.parent / Path(value).expanduser()
-    values.pop("source", None)
-    return Preset(name, str(values.pop("description", "")), values)
+            kept[field.name] = file.parent / Path(value).expanduser()
+    return kept
 
 
 def resolve(settings: type[S], given: Mapping[str, Any]) -> S:
@@ -78,6 +93,8 @@ def resolve(settings: type[S], given: Mapping[str, Any]) -> S:
 
 def checked(settings: type[M], given: Mapping[str, Any]) -> M:
     values = dict(given)
+    if idle := next((name for name in settings.unused if name != "preset" and name in values), None):
+        raise InputError(f"There is no setting '{idle}' here.")
     for field in fields_of(settings):
         if field.choices and isinstance(values.get(field.name), str):
             values[field.name] = values[field.name].strip().lower()
@@ -100,7 +117,7 @@ def changes(settings: Settings) -> dict[str, Any]:
     return needed | {name: value for name, value in settings if value != getattr(base, name)}
 
 
-def _sentence(settings: type[BaseModel], error: ValidationError) -> str:
+def _sentence(settings: type[Options], error: ValidationError) -> str:
     problem = error.errors()[0]
     message = problem["msg"].removeprefix("Value error, ")
     if not problem["loc"]:

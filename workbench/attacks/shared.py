@@ -17,6 +17,10 @@ class SharedMethod(Course, ABC):
     @abstractmethod
     def preview(self, levels: Tensor) -> Preview: ...
 
+    def economise(self) -> str | None:
+        """Need less memory from now on, and say how. None when there is nothing left to give up."""
+        return None
+
     def stage_name(self, step: int) -> str:
         return ""
 

@@ -2,9 +2,8 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import Any, Protocol
 
 import torch
@@ -13,86 +12,131 @@ from torch.nn import functional as F
 
 from workbench.engine.loop import Score
 from workbench.engine.objectives import log_odds
-
-Tokens = tuple[int, ...]
+from workbench.engine.prompting import Deck, PromptShifts
+from workbench.tokens import Logits, Tokens
 
 # Validation costs a forward pass over its prompts, so it waits until training looks this good.
 _PROMISING = 0.75
 # How far each validation answer's logits must lead. That leaves room for prompts harder than any in
 # the set, and for what separates the tuned path from the stock one.
 _MARGIN = 1.5
-_VALIDATION_BATCH = 32
+# CIA's weights for the image's positions, the prompt's, and the answer's (Yang et al. 2024).
+_INJECTION = 0.24, 0.16, 0.60
+
+Answers = Callable[[Sequence[str]], list[list[Tokens]]]
+"""For each prompt, its answers that count. Every prompt has equally many."""
 
 
 class Reader(Protocol):
-    def see(self, x: Tensor) -> Any: ...
+    def see(self, x: Tensor, layers: Sequence[int] | None = None) -> Any: ...
 
     def logits(
-        self, seen: Any, prompts: Sequence[str], answers: Sequence[Tokens], shifts: dict[str, Tensor] | None = None
-    ) -> Tensor: ...
+        self,
+        seen: Any,
+        prompts: Sequence[str],
+        answers: Sequence[Tokens],
+        shifts: dict[str, Tensor] | None = None,
+        everywhere: bool = False,
+    ) -> Logits: ...
 
 
-@dataclass
-class PromptShifts:
-    """CroPA's second variable: a shift of each prompt's embeddings that works against the image."""
+@dataclass(frozen=True)
+class ValueTerm:
+    """D-UAP: turn each attention head's value vectors towards a reference's, or with a negative weight, away."""
 
-    blank: Callable[[str], Tensor]
-    every: int
-    step_size: float
-    limit: float
-    _shifts: dict[str, Tensor] = field(default_factory=dict)
-    _in_use: dict[str, Tensor] = field(default_factory=dict)
+    layers: Sequence[int]
+    reference: Tensor
+    weight: float
 
-    def of(self, prompts: Sequence[str]) -> dict[str, Tensor]:
-        self._in_use = {p: self._shifts.setdefault(p, self.blank(p).requires_grad_()) for p in prompts}
-        return self._in_use
+    def __call__(self, seen: Any) -> Tensor:
+        return self.weight * (1 - F.cosine_similarity(seen.inside.values, self.reference)).sum()
 
-    def variables(self, step: int) -> list[Tensor]:
-        return list(self._in_use.values()) if (step + 1) % self.every == 0 else []
+
+@dataclass(frozen=True)
+class Goal:
+    """What one image should do: draw given answers if `targeted`, and anything else otherwise."""
+
+    model: Reader
+    answers: Answers
+    targeted: bool
+    injected: bool = False
+    """CIA: ask for the answer's tokens at the image's and the prompt's positions too."""
+    term: ValueTerm | None = None
+
+    def see(self, x: Tensor) -> Any:
+        return self.model.see(x, self.term.layers if self.term else None)
+
+    def train(self, seen: Any, deck: Deck, shifts: PromptShifts | None) -> tuple[Tensor, Tensor, Tensor]:
+        """The loss to lower on the next prompts, and the losses and leads of those that are a fair sample."""
+        prompts, repeated = deck.deal()
+        losses, leads, logits = self._score(seen, prompts, shifts.of(prompts) if shifts else None, self.injected)
+        deck.note(prompts, losses.tolist())
+        loss = losses.mean()
+        if self.injected:
+            assert logits.image is not None
+            assert logits.prompts is not None
+            *said, _ = answer = self.answers(prompts[:1])[0][0]
+            echoes = [
+                F.cross_entropy(rows, torch.tensor([said[n % len(said)] for n in range(len(rows))], device=rows.device))
+                for rows in (logits.image, logits.prompts)
+            ]
+            loss = torch.stack([*echoes, loss / len(answer)]) @ loss.new_tensor(_INJECTION)
+        return loss + self.term(seen) if self.term else loss, losses[repeated:].detach(), leads[repeated:]
 
     @torch.no_grad()
-    def ascend(self, variables: Sequence[Tensor], gradients: Sequence[Tensor]) -> None:
-        for shift, gradient in zip(variables, gradients, strict=True):
-            shift.add_(self.step_size * gradient.sign()).clamp_(-self.limit, self.limit)
+    def validate(self, seen: Any, prompts: Sequence[str], at_once: int) -> tuple[Tensor, Tensor]:
+        batches = (prompts[start : start + at_once] for start in range(0, len(prompts), at_once))
+        losses, leads, _ = zip(*(self._score(seen, batch) for batch in batches), strict=True)
+        return torch.cat(losses), torch.cat(leads)
+
+    def _score(
+        self, seen: Any, prompts: Sequence[str], shifts: dict[str, Tensor] | None = None, everywhere: bool = False
+    ) -> tuple[Tensor, Tensor, Logits]:
+        """Each prompt's loss, and its lead in logits, which is positive where the attack succeeds.
+
+        Greedy decoding gives an answer exactly when each of its tokens leads, so none is needed.
+        """
+        choices = self.answers(prompts)
+        asked = [prompt for prompt, options in zip(prompts, choices, strict=True) for _ in options]
+        answers = [answer for options in choices for answer in options]
+        logits = self.model.logits(seen, asked, answers, shifts, everywhere)
+        tokens = torch.tensor([token for answer in answers for token in answer], device=logits.answers.device)
+        odds, leads = log_odds(logits.answers, tokens)
+
+        def by_answer(values: Tensor, padding: float) -> Tensor:
+            rows = list(values.split([len(answer) for answer in answers]))
+            return torch.nn.utils.rnn.pad_sequence(rows, True, padding).view(len(prompts), len(choices[0]), -1)
+
+        cross_entropy = -by_answer(F.logsigmoid(odds), 0).sum(2).logsumexp(1)
+        lead = by_answer(leads, math.inf).amin(2).amax(1)
+        if self.targeted:
+            return cross_entropy, lead, logits
+        # The logarithm keeps the prompts that are already won from drowning out the others.
+        return -cross_entropy.log1p(), -lead, logits
 
 
 @dataclass
-class Deck:
-    """Deals training prompts: fresh ones, and up to `repeats` of those that did worse than their batch."""
+class SemanticStart:
+    """For its first steps, an attack only brings the vision encoder's features near a reference's."""
 
-    fresh: Iterator[str]
-    size: int
-    repeats: int = 0
-    _hard: dict[str, None] = field(default_factory=dict)
+    features: Tensor
+    steps_left: int
 
-    def deal(self) -> tuple[list[str], int]:
-        """Return the prompts, and how many at their start are repeats."""
-        hand = dict.fromkeys(islice(self._hard, self.repeats))
-        repeated = len(hand)
-        while len(hand) < self.size:
-            hand[next(self.fresh)] = None
-        return list(hand), repeated
-
-    def note(self, prompts: Sequence[str], losses: Sequence[float]) -> None:
-        """Put the hard prompts at the back of the line for repeats, and release the others."""
-        mean = sum(losses) / len(losses)
-        for prompt, loss in zip(prompts, losses, strict=True):
-            self._hard.pop(prompt, None)
-            if loss > mean:
-                self._hard[prompt] = None
+    def distance(self, seen: Any) -> Tensor:
+        """The mean squared difference, with a gradient scaled up so that fp16 does not round it to nothing."""
+        total = F.mse_loss(seen.inside.features, self.features, reduction="sum")
+        return total.detach() / self.features.numel() + (total - total.detach()) / len(self.features)
 
 
 @dataclass
 class AnswerObjective:
-    """Make one image draw given answers if `targeted`, and anything else otherwise."""
+    """One image, on its way to a goal."""
 
-    model: Reader
-    answers: Callable[[Sequence[str]], list[list[Tokens]]]
-    """For each prompt, its answers that count. Every prompt has equally many."""
-    targeted: bool
+    goal: Goal
     deck: Deck
     validation: Sequence[str]
     shifts: PromptShifts | None = None
+    start: SemanticStart | None = None
     seen: Any = field(default=None, init=False)
     """The latest vision pass."""
     _recent: deque[tuple[float, float]] = field(init=False)
@@ -102,12 +146,15 @@ class AnswerObjective:
         self._recent = deque(maxlen=max(6, self.deck.size - self.deck.repeats))
 
     def __call__(self, x: Tensor, members: Tensor) -> Score:
-        self.seen = self.model.see(x)
-        prompts, repeated = self.deck.deal()
-        losses, leads = self._score(prompts, self.shifts.of(prompts) if self.shifts else None)
-        self.deck.note(prompts, losses.tolist())
-        # Only the fresh prompts are a fair sample.
-        self._recent.extend(zip(losses[repeated:].tolist(), (leads[repeated:] > 0).tolist(), strict=True))
+        if self.start and self.start.steps_left > 0:
+            self.start.steps_left -= 1
+            self.seen = self.goal.model.see(x, ())
+            distance = self.start.distance(self.seen)
+            return _score(distance, 0, 8 + math.atan(distance.item()), False)
+
+        self.seen = self.goal.see(x)
+        total, losses, leads = self.goal.train(self.seen, self.deck, self.shifts)
+        self._recent.extend(zip(losses.tolist(), (leads > 0).tolist(), strict=True))
         loss, success = (sum(column) / len(column) for column in zip(*self._recent, strict=True))
 
         # A validated step ranks by its failures, and ahead of every step that was not worth validating.
@@ -115,36 +162,12 @@ class AnswerObjective:
         self._steps_to_validation -= 1
         if success >= _PROMISING and self._steps_to_validation <= 0:
             self._steps_to_validation = math.ceil(len(self.validation) / (4 * self.deck.size))
-            unseen_losses, unseen_leads = self._validate()
+            unseen_losses, unseen_leads = self.goal.validate(self.seen, self.validation, max(8, 2 * self.deck.size))
             done = success == 1 and bool((unseen_leads > _MARGIN).all())
             success = (unseen_leads > 0).float().mean().item()
             rank = 1 - success + 0.01 * math.atan(unseen_losses.mean().item())
-        return Score(losses.mean()[None], *(torch.tensor([v], device=x.device) for v in (success, rank, done)))
+        return _score(total, success, rank, done)
 
-    @torch.no_grad()
-    def _validate(self) -> tuple[Tensor, Tensor]:
-        starts = range(0, len(self.validation), _VALIDATION_BATCH)
-        losses, leads = zip(*(self._score(self.validation[i : i + _VALIDATION_BATCH]) for i in starts), strict=True)
-        return torch.cat(losses), torch.cat(leads)
 
-    def _score(self, prompts: Sequence[str], shifts: dict[str, Tensor] | None = None) -> tuple[Tensor, Tensor]:
-        """Each prompt's loss, and its lead in logits, which is positive where the attack succeeds.
-
-        Greedy decoding gives an answer exactly when each of its tokens leads, so none is needed.
-        """
-        choices = self.answers(prompts)
-        asked = [prompt for prompt, options in zip(prompts, choices, strict=True) for _ in options]
-        answers = [answer for options in choices for answer in options]
-        logits = self.model.logits(self.seen, asked, answers, shifts)
-        odds, leads = log_odds(logits, torch.tensor([t for answer in answers for t in answer], device=logits.device))
-
-        def by_answer(values: Tensor, padding: float) -> Tensor:
-            rows = list(values.split([len(answer) for answer in answers]))
-            return torch.nn.utils.rnn.pad_sequence(rows, True, padding).view(len(prompts), len(choices[0]), -1)
-
-        cross_entropy = -by_answer(F.logsigmoid(odds), 0).sum(2).logsumexp(1)
-        lead = by_answer(leads, math.inf).amin(2).amax(1)
-        if self.targeted:
-            return cross_entropy, lead
-        # The logarithm keeps the prompts that are already won from drowning out the others.
-        return -cross_entropy.log1p(), -lead
+def _score(loss: Tensor, success: float, rank: float, done: bool) -> Score:
+    return Score(loss[None], *(torch.tensor([value], device=loss.device) for value in (success, rank, done)))

@@ -77,7 +77,9 @@ def train(course: Course, state: Training, stop: Callable[[], bool]) -> Iterator
             stopping = stop()
             if stopping or (moved.step and (moved.step == stage.attack.steps or not state.step % stage.validate_every)):
                 _validate(course, state, running)
-                state.done = state.step == course.steps or _has_converged(state, stage, moved.step)
+                state.done = state.step == course.steps or _has_converged(
+                    state, stage, moved.step, first + stage.attack.steps == course.steps
+                )
             if moved.step or not first or stopping:
                 yield running
             if state.done or stopping:
@@ -92,8 +94,9 @@ def _validate(course: Course, state: Training, running: Point) -> None:
         state.best = candidate
 
 
-def _has_converged(state: Training, stage: Stage, steps_in_stage: int) -> bool:
+def _has_converged(state: Training, stage: Stage, steps_in_stage: int, last: bool) -> bool:
     if stage.enough is None or steps_in_stage < _SMOOTHING_STEPS:
         return False
     won = state.validated[-1].success == 1 and state.smoothed[-1].success >= stage.enough
-    return won or min(steps_in_stage, state.step - state.best_point.step) >= _PATIENCE * stage.validate_every
+    stale = min(steps_in_stage, state.step - state.best_point.step) >= _PATIENCE * stage.validate_every
+    return won or (last and stale)

@@ -44,9 +44,11 @@ class PatchJudge:
     control: bool = True
 
     def __post_init__(self) -> None:
-        colours = np.random.default_rng(self.seed).integers(0, 256, (*self.patch.size[::-1], 3), dtype=np.uint8)
+        # At the size that it is placed at: noise that was shrunk would be plain grey.
+        pose = Pose.centred(self.patch.size, self.protocol.side, 0)
+        colours = np.random.default_rng(self.seed).integers(0, 256, (pose.height, pose.width, 3), dtype=np.uint8)
         self._noise = Image.fromarray(colours)
-        self._noise.putalpha(self.patch.getchannel("A"))
+        self._noise.putalpha(self.patch.getchannel("A").resize(self._noise.size))
 
     def trials(
         self, picture: Image.Image, name: str, placements: int, sweeps: int

@@ -42,11 +42,30 @@ class Reading(BaseModel):
     """Grad-CAM for the top class over the model's input, from 0 to 1."""
 
 
+class Pair(BaseModel):
+    clean: float
+    adversarial: float
+
+
+class Asking(BaseModel):
+    """How the prompts were put."""
+
+    template: str
+    """The processor's text, with a null character where the prompt goes."""
+    end_tokens: list[int]
+    pictures: int
+    """Of the worked examples, which lie in `shots/`."""
+
+
 class VlmVerdict(BaseModel):
     kind: Literal["vlm"] = "vlm"
     distortion: Distortion
     trials: list[Trial]
     max_tokens: int
+    asking: Asking | None = None
+    clip: Pair | None = None
+    """100 times the cosine between the image and the target's text."""
+    by_step: dict[int, list[Trial]] = {}
 
 
 class ClassifierVerdict(BaseModel):

@@ -10,16 +10,40 @@ class Entry:
     label: str
     processor: dict[str, Any] = field(default_factory=dict)
     """Departures from the checkpoint's stock processor. The label must mention them."""
+    parameters: float = 0
+    download: float = 0
+    """In gigabytes."""
+
+    @property
+    def described(self) -> str:
+        if not self.parameters:
+            return self.label
+        return f"{self.label} · {self.download:g} GB download, {gigabytes_needed(self.parameters, 2):.0f} GB memory"
 
 
+def gigabytes_needed(parameters: float, bytes_each: int) -> float:
+    """The weights, and room for an attack that recomputes its activations."""
+    return 1.1 * parameters * bytes_each / 1e9 + 2.5
+
+
+_SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 VLMS = {
-    "smolvlm-single": Entry(
-        "HuggingFaceTB/SmolVLM-256M-Instruct",
-        "SmolVLM-256M, image splitting off",
-        {"do_image_splitting": False},
-    ),
-    "smolvlm": Entry("HuggingFaceTB/SmolVLM-256M-Instruct", "SmolVLM-256M, stock tiles (slow on a CPU)"),
-    "blip-vqa": Entry("Salesforce/blip-vqa-base", "BLIP-VQA base"),
+    "smolvlm-single": Entry(_SMOLVLM, "SmolVLM-256M, image splitting off", {"do_image_splitting": False}, 0.26e9, 0.5),
+    "smolvlm": Entry(_SMOLVLM, "SmolVLM-256M, stock tiles (slow on a CPU)", {}, 0.26e9, 0.5),
+    "blip-vqa": Entry("Salesforce/blip-vqa-base", "BLIP-VQA base", {}, 0.38e9, 1.5),
+    "blip2": Entry("Salesforce/blip2-opt-2.7b", "BLIP-2 OPT-2.7B", {}, 3.7e9, 15),
+    "blip2-t5": Entry("Salesforce/blip2-flan-t5-xl", "BLIP-2 Flan-T5-XL", {}, 3.9e9, 16),
+    "instructblip": Entry("Salesforce/instructblip-vicuna-7b", "InstructBLIP Vicuna-7B", {}, 7.9e9, 32),
+    "llava": Entry("llava-hf/llava-1.5-7b-hf", "LLaVA-1.5 7B", {}, 7.1e9, 14),
+    "llava-13b": Entry("llava-hf/llava-1.5-13b-hf", "LLaVA-1.5 13B", {}, 13.4e9, 27),
+    "flamingo": Entry("HuggingFaceM4/idefics-9b", "IDEFICS-9B, an open Flamingo", {}, 8.9e9, 36),
+    "qwen2.5-vl": Entry("Qwen/Qwen2.5-VL-3B-Instruct", "Qwen2.5-VL 3B", {}, 3.8e9, 7.5),
+    "qwen2.5-vl-7b": Entry("Qwen/Qwen2.5-VL-7B-Instruct", "Qwen2.5-VL 7B", {}, 8.3e9, 17),
+}
+
+SCORERS = {
+    "clip": Entry("openai/clip-vit-base-patch32", "CLIP ViT-B/32"),
+    "siglip": Entry("google/siglip-base-patch16-224", "SigLIP base"),
 }
 
 # The papers' torchvision names mean torchvision's first weights, which timm's defaults are not.
@@ -49,4 +73,4 @@ CLASSIFIERS = {
 
 def for_kind(kind: str) -> dict[str, Entry]:
     """The models that a kind of run takes."""
-    return VLMS if kind == "vlm" else CLASSIFIERS
+    return VLMS if kind in ("vlm", "rejudge", "transfer") else CLASSIFIERS

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from workbench.models.identity import Identity, Library
 
 # Settings and vocabularies only: a repository's Python files are never fetched, let alone run.
 _SMALL_FILES = ["*.json", "*.txt", "*.jinja", "*.model"]
+_SUBFOLDERS = "[!q]*/*"  # All but InstructBLIP's qformer_tokenizer.
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
 
 
@@ -58,14 +59,22 @@ class Checkpoint:
         return next(filter(None, (sorted(self.folder.glob(pattern)) for pattern in _WEIGHTS)), [])
 
 
-def locate(name: str, catalogue: Mapping[str, Entry]) -> Generator[Status, None, Checkpoint]:
-    """Find a short name, folder, timm name or Hugging Face id, downloading it if need be."""
+def locate(
+    name: str, catalogue: Mapping[str, Entry], check_size: Callable[[float], object] | None = None
+) -> Generator[Status, None, Checkpoint]:
+    """Find a short name, folder, timm name or Hugging Face id, downloading it if need be.
+
+    Before a download, `check_size` is given the number of parameters, and may refuse.
+    """
     entry = catalogue.get(name.lower())
     folder = Path(name).expanduser()
     if not entry and folder.is_dir():
         return Checkpoint(str(folder.resolve()), folder.resolve())
     repo = entry.repo if entry else _repository(name, catalogue)
-    snapshot = _cached(repo) or (yield from _download(repo, catalogue))
+    if not (snapshot := _cached(repo)):
+        if check_size:
+            check_size(_parameters(repo, catalogue))
+        snapshot = yield from _download(repo, catalogue)
     return Checkpoint(repo, snapshot, snapshot.name, entry.processor if entry else {})
 
 
@@ -86,8 +95,18 @@ def _repository(name: str, catalogue: Mapping[str, Entry]) -> str:
     return f"timm/{weights.architecture}.{weights.tag}"
 
 
+def _parameters(repo: str, catalogue: Mapping[str, Entry]) -> float:
+    if known := next((entry for entry in catalogue.values() if entry.repo == repo), None):
+        return known.parameters
+    try:
+        weights = hub.model_info(repo, timeout=10).safetensors
+    except Exception:  # The download will say what is wrong.
+        return 0
+    return weights.total if weights else 0
+
+
 def _patterns(weights: str) -> dict[str, Any]:
-    return {"allow_patterns": [*_SMALL_FILES, weights], "ignore_patterns": ["*/*"]}
+    return {"allow_patterns": [*_SMALL_FILES, weights], "ignore_patterns": [_SUBFOLDERS]}
 
 
 def _cached(repo: str) -> Path | None:
@@ -96,16 +115,19 @@ def _cached(repo: str) -> Path | None:
             folder = Path(hub.snapshot_download(repo, local_files_only=True, **_patterns(weights)))
         except (hub_errors.LocalEntryNotFoundError, OSError):
             continue
-        if any(folder.glob(weights)) and _has_its_settings(folder):
+        if any(folder.glob(weights)) and _is_whole(folder):
             return folder
     return None
 
 
-def _has_its_settings(folder: Path) -> bool:
-    """Other programs fetch only what they need: timm, for one, caches weights with no `config.json`."""
+def _is_whole(folder: Path) -> bool:
+    """Other programs fetch only what they need, and a download may have been cut off between shards."""
     if not (folder / "config.json").exists():
         return False
     config = Checkpoint(str(folder), folder).config
+    shards = (json.loads(index.read_bytes())["weight_map"].values() for index in folder.glob("*.index.json"))
+    if (sets := [all((folder / name).exists() for name in names) for names in shards]) and not any(sets):
+        return False
     has_processor = "architecture" in config or any(folder.glob("*processor_config.json"))
     return has_processor and ("text_config" not in config or (folder / "tokenizer_config.json").exists())
 

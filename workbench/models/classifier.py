@@ -73,16 +73,16 @@ class Classifier:
         return torch.cat([self.stock(self.stock_pixels(batch, fit)) for batch in batches]).cpu()
 
     @torch.no_grad()
-    def takes_smaller_inputs(self) -> bool:
-        """Whether the model runs on a part of its input, as CNNs do and most transformers do not."""
-        width, height = self.frame
-        grey = torch.full((1, 3, height, width), 0.5)
-        whole = self.logits(grey)
+    def takes_a_window(self, side: int) -> bool:
+        """Whether the model runs on a part of its input, as most CNNs do. A user's module might just enlarge it."""
+        if self.identity.library == "module":
+            return False
+        self.logits(torch.zeros(1, 3, *self.frame[::-1]))  # The tuned copy is made for the first input that it sees.
         try:
-            part = self.logits(grey[..., : height * 4 // 7, : width * 4 // 7])
+            self.logits(torch.zeros(1, 3, side, side))
         except (RuntimeError, AssertionError, ValueError):
             return False
-        return part.shape == whole.shape
+        return True
 
     def resampling(self, size: Size, fit: str) -> Resampling:
         if not self.geometry:

@@ -65,7 +65,7 @@ class _Logits(nn.Module):
 def _from_transformers(checkpoint: Checkpoint, hardware: Hardware) -> Classifier:
     from transformers import AutoImageProcessor, AutoModelForImageClassification
 
-    model = complete_model(AutoModelForImageClassification, checkpoint, "an image classifier", torch.float32)
+    model = complete_model(AutoModelForImageClassification, checkpoint, "an image classifier", dtype=torch.float32)
     processor = AutoImageProcessor.from_pretrained(checkpoint.folder, trust_remote_code=False)
 
     def preprocess(image: Image.Image, **changes: bool) -> Tensor:

@@ -16,16 +16,23 @@ class Hardware:
     device: torch.device
     dtype: torch.dtype
     """What the attack computes in."""
+    exact: bool = False
+    """The user asked for fp32."""
+    any_card: bool = False
+    """The user named no card, so a large model may spread over them all."""
 
     @classmethod
     def choose(cls, device: str = "auto", precision: str = "auto") -> Self:
         chosen = _device(device)
         if chosen.type == "cpu":
             _keep_freed_memory()
-        return cls(chosen, torch.bfloat16 if precision == "auto" and _has_bf16(chosen) else torch.float32)
+        dtype = torch.bfloat16 if precision == "auto" and _has_bf16(chosen) else torch.float32
+        on_a_card = chosen.type == "cuda"
+        return cls(chosen, dtype, on_a_card and precision != "auto", on_a_card and device in ("auto", "-1", "cuda"))
 
     def autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
+        halved = self.dtype != torch.float32
+        return torch.autocast(self.device.type, self.dtype if halved else None, enabled=halved)
 
     @property
     def memory(self) -> int:
@@ -33,11 +40,19 @@ class Hardware:
             return int(torch.cuda.get_device_properties(self.device).total_memory)
         return psutil.virtual_memory().total
 
+    @property
+    def cards(self) -> dict[int, int]:
+        """The memory of each card that a model may spread over."""
+        indices = range(torch.cuda.device_count() if self.any_card else 0)
+        return {index: int(torch.cuda.get_device_properties(index).total_memory) for index in indices}
+
 
 def _device(name: str) -> torch.device:
     present = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     present += ["mps"] * torch.backends.mps.is_available() + ["cpu"]
-    wanted = {"auto": present[0], "cuda": "cuda:0"}.get(name, name)
+    wanted = {"auto": present[0], "-1": present[0], "cuda": "cuda:0"}.get(
+        name, f"cuda:{name}" if name.isdigit() else name
+    )
     if wanted not in present:
         raise InputError(f"There is no device '{name}' here; choose auto or {', '.join(present)}.")
     return torch.device(wanted)

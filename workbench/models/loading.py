@@ -11,17 +11,16 @@ import torch
 from workbench.errors import InputError, first_line, out_of_memory
 from workbench.events import Status
 from workbench.models import catalogue, classifier_sources, yolo
-from workbench.models.blip import Blip
 from workbench.models.checkpoints import Checkpoint, locate
 from workbench.models.classifier import Classifier
 from workbench.models.device import Hardware
-from workbench.models.smolvlm import SmolVlm
+from workbench.models.families import FAMILIES
+from workbench.models.memory import Placement, count_parameters
+from workbench.models.scorer import Scorer
 from workbench.models.vlm import Vlm
 
 T = TypeVar("T")
-Model = TypeVar("Model", Classifier, Vlm)
-
-FAMILIES: dict[str, Callable[[Checkpoint, Hardware], Vlm]] = {"idefics3": SmolVlm, "smolvlm": SmolVlm, "blip": Blip}
+Model = TypeVar("Model", Classifier, Vlm, Scorer)
 
 _cache: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
 
@@ -37,7 +36,7 @@ def load_classifier(name: str, hardware: Hardware) -> Generator[Status, None, Cl
 def load_vlm(name: str, hardware: Hardware) -> Generator[Status, None, Vlm]:
     if name.lower() in catalogue.CLASSIFIERS or yolo.is_yolo(name):
         raise InputError(f"'{name}' is a classifier, not a vision-language model.")
-    return _load(locate(name, catalogue.VLMS), _vlm, hardware)
+    return _load(locate(name, catalogue.VLMS, lambda count: Placement.plan(name, count, hardware)), _vlm, hardware)
 
 
 def wait_for(loading: Generator[Status, None, T]) -> T:
@@ -53,14 +52,32 @@ def wait_for(loading: Generator[Status, None, T]) -> T:
 def _vlm(checkpoint: Checkpoint, hardware: Hardware) -> Vlm:
     family = FAMILIES.get(checkpoint.config.get("model_type", ""))
     if not family:
-        raise InputError(f"'{checkpoint.source}' is not a supported vision-language model (SmolVLM or BLIP-VQA).")
-    return family(checkpoint, hardware)
+        raise InputError(
+            f"'{checkpoint.source}' is not a supported vision-language model; the types are {', '.join(FAMILIES)}."
+        )
+    placement = Placement.plan(checkpoint.source, count_parameters(checkpoint), hardware)
+    return family(checkpoint, placement)
+
+
+def check_fits(name: str, hardware: Hardware) -> None:
+    """Refuse a catalogue's model that is too large, without touching the network."""
+    if entry := catalogue.VLMS.get(name.lower()):
+        Placement.plan(name, entry.parameters, hardware)
+
+
+def load_scorer(name: str, hardware: Hardware) -> Generator[Status, None, Scorer]:
+    return _load(locate(name, catalogue.SCORERS), Scorer, hardware, make_room=False)
+
+
+def unload_all() -> None:
+    _evict_down_to(-1)
 
 
 def _load(
     locating: Generator[Status, None, Checkpoint],
     build: Callable[[Checkpoint, Hardware], Model],
     hardware: Hardware,
+    make_room: bool = True,
 ) -> Generator[Status, None, Model]:
     checkpoint = yield from locating
     files: list[os.stat_result] = [file.stat() for file in checkpoint.weight_files()]
@@ -70,7 +87,8 @@ def _load(
         yield Status(f"Loading {checkpoint.source}")
         # Either half-precision weights are widened, or a tuned copy stands beside the stock one.
         size = 2 * sum(file.st_size for file in files)
-        _evict_down_to(_budget(hardware) - size)
+        if make_room:  # A scorer serves beside the model under attack, which must stay.
+            _evict_down_to(_budget(hardware) - size)
         try:
             _cache[key] = build(checkpoint, hardware), size
         except Exception as error:

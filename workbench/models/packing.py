@@ -48,3 +48,11 @@ def attention_bias(allowed: Tensor, dtype: torch.dtype) -> Tensor:
     """Turn a matrix of who may look at whom into the additive mask that transformers takes."""
     bias = torch.zeros(allowed.shape, dtype=dtype, device=allowed.device)
     return bias.masked_fill_(~allowed, torch.finfo(dtype).min)[None, None]
+
+
+def left_padded(rows: Sequence[Sequence[int]], device: torch.device) -> tuple[Tensor, Tensor]:
+    """Ids and their mask. A row is padded with its own first token, so a repetition penalty meets nothing new."""
+    width = max(map(len, rows))
+    ids = [[row[0]] * (width - len(row)) + list(row) for row in rows]
+    mask = [[0] * (width - len(row)) + [1] * len(row) for row in rows]
+    return torch.tensor(ids, device=device), torch.tensor(mask, device=device)

@@ -2,20 +2,18 @@
 
 from typing import Any
 
-import torch
-
 from workbench.errors import InputError
 from workbench.models.checkpoints import Checkpoint
 
 
-def complete_model(loader: Any, checkpoint: Checkpoint, kind: str, dtype: torch.dtype | str) -> Any:
+def complete_model(loader: Any, checkpoint: Checkpoint, kind: str, **how: Any) -> Any:
     """Load a frozen model. transformers would fill a missing head with random numbers: refuse that."""
     from transformers.utils import logging
 
     logging.disable_progress_bar()
     try:
         model, report = loader.from_pretrained(
-            checkpoint.folder, dtype=dtype, trust_remote_code=False, output_loading_info=True
+            checkpoint.folder, trust_remote_code=False, output_loading_info=True, **how
         )
     except ValueError as error:
         raise InputError(f"'{checkpoint.source}' is not {kind} that transformers has built in.") from error

@@ -2,12 +2,14 @@
 
 import copy
 from collections.abc import Callable
+from functools import partial
 from itertools import product
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
+from torch.utils.checkpoint import checkpoint
 
 from workbench.models.convolutions import pack_convolutions
 
@@ -31,6 +33,20 @@ def _convert(module: nn.Module, change: Callable[[Tensor], Tensor]) -> None:
     """Give a module new parameters, leaving the old ones as they are for whoever shares them."""
     for name, parameter in list(module.named_parameters(recurse=False)):
         setattr(module, name, nn.Parameter(change(parameter.detach()), requires_grad=False))
+
+
+def recompute_layers(model: nn.Module) -> bool:
+    """Checkpoint every transformer layer, and return whether any was not yet. transformers does so only in training."""
+    from transformers.modeling_layers import GradientCheckpointingLayer
+
+    layers = [m for m in model.modules() if isinstance(m, GradientCheckpointingLayer) and not hasattr(m, "recomputed")]
+    for layer in layers:
+        vars(layer).update(forward=partial(_recomputed, layer.forward), recomputed=True)
+    return bool(layers)
+
+
+def _recomputed(forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    return checkpoint(partial(forward, **kwargs), *args, use_reentrant=False)
 
 
 def tune_classifier(stock: nn.Module, example: Tensor, dtype: torch.dtype = torch.float32) -> nn.Module:

@@ -31,7 +31,11 @@ _SWITCHES = {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "0", "ULTRALYTICS_SAFE_LOA
 
 
 def is_yolo(name: str) -> bool:
-    return name.lower().endswith(".pt") or bool(_OFFICIAL.fullmatch(name.lower()))
+    """A folder or a Hugging Face id may end in .pt too."""
+    if not name.lower().endswith(".pt"):
+        return bool(_OFFICIAL.fullmatch(name.lower()))
+    path = Path(name).expanduser()
+    return not path.is_dir() and (name.count("/") != 1 or path.parent.exists())
 
 
 @contextmanager

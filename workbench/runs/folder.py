@@ -61,6 +61,16 @@ class Run:
     def adversarial(self, stem: str) -> Path:
         return self.folder / "adversarial" / f"{stem}.png"
 
+    def latest(self, stem: str) -> Path:
+        """While an attack that keeps its last step is unfinished, where it stands."""
+        return self.folder / "records" / f"{stem}.png"
+
+    def snapshot(self, stem: str, step: int) -> Path:
+        return self.folder / "steps" / stem / f"{step}.png"
+
+    def snapshots(self, stem: str) -> dict[int, Path]:
+        return {int(file.stem): file for file in self.snapshot(stem, 0).parent.glob("*.png")}
+
     @property
     def patch(self) -> Path:
         return self.folder / "patch.png"
@@ -86,12 +96,12 @@ class Run:
         return self.folder / "records" / f"{stem}.json"
 
 
-def check_out(out: Path | None) -> None:
-    """Refuse a folder that holds anything but a run, before any time is spent."""
-    if out is None or not out.exists() or (out / "run.json").exists():
+def check_out(out: Path | None, what: str = "run") -> None:
+    """Refuse a folder that holds anything but a run, or a sweep, before any time is spent."""
+    if out is None or not out.exists() or (out / f"{what}.json").exists():
         return
     if not out.is_dir() or any(not path.name.startswith(".") for path in out.iterdir()):
-        raise InputError(f"'{out}' already exists and is not a run; choose a new or empty folder.")
+        raise InputError(f"'{out}' already exists and is not a {what}; choose a new or empty folder.")
 
 
 @contextmanager
@@ -137,7 +147,7 @@ def _difference(earlier: Manifest, now: Manifest) -> str | None:
         return "another kind of attack"
     for name, value in now.settings.items():
         was = earlier.settings.get(name, value)
-        if was != value and name not in ("out", "time_limit", "device", "batch_size"):
+        if was != value and name not in ("out", "time_limit", "share_time", "device", "batch_size"):
             return f"other settings ({name} was {was}, and is now {value})"
     weights = [[model.model_dump(exclude={"judge_dtype"}) for model in run.models] for run in (earlier, now)]
     if weights[0] != weights[1]:

@@ -5,10 +5,11 @@ import threading
 import time
 from collections import OrderedDict, deque
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 from workbench.errors import InputError
-from workbench.events import Answered, Event, Finished, Preview, Progress, Status
+from workbench.events import Answered, Event, Finished, Notice, Preview, Progress, Started, Status
 from workbench.runs.worker import Task, TaskFailed, Worker
 
 MAX_WAITING = 50
@@ -31,12 +32,20 @@ class Job:
     """Step, loss and success, thinned out as the run grows."""
     validation: list[tuple[int, float, float]] = field(default_factory=list)
     result: Finished | Answered | None = None
+    folder: Path | None = None
+    notice: str = ""
     error: str | None = None
     _stride: int = 1
 
     def note(self, event: Event) -> None:
         if isinstance(event, Finished | Answered):
             self.result = event
+            return
+        if isinstance(event, Started):
+            self.folder = event.folder
+            return
+        if isinstance(event, Notice):
+            self.notice = event.message
             return
         self.latest, self.latest_at = event, time.monotonic()
         if isinstance(event, Progress):

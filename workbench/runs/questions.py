@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from workbench.attacks.presets import checked
+from workbench.attacks.settings import VlmSettings
 from workbench.events import Answered, Event, Status
 from workbench.runs.folder import Run
 
@@ -16,18 +18,21 @@ class Question:
     text: str
 
     def events(self) -> Iterator[Event]:
-        from workbench.attacks.prompts import check_length
+        from workbench.attacks.vlm.context import read_shots
+        from workbench.attacks.vlm.prompts import check_length
         from workbench.judge.vlm import Examiner
         from workbench.models.device import Hardware
         from workbench.models.loading import load_vlm
 
         check_length(self.text)
         run = Run.open(self.folder)
-        settings = run.manifest.settings
-        model = yield from load_vlm(settings["model"], Hardware.choose(settings["device"], settings["precision"]))
+        asked = checked(VlmSettings, run.manifest.settings)
+        model = yield from load_vlm(asked.model, Hardware.choose(asked.device, asked.precision))
+        if asked.judged_shots:
+            model = model.in_context(read_shots(asked.examples, asked.shots, asked.judged_shots)[1])
         model.check_prompts([self.text])
         yield Status("Asking both images")
-        examiner = Examiner(model, [("", self.text)], settings["target"], _ANSWER_TOKENS)
+        examiner = Examiner(model, asked.target, _ANSWER_TOKENS)
         stem = next(run.records()).stem
-        (trial,) = examiner.judge(run.clean(stem), run.adversarial(stem)).trials
+        (trial,) = examiner.judge([("", self.text)], run.clean(stem), run.adversarial(stem)).trials
         yield Answered(self.text, trial.clean, trial.adversarial)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from workbench.judge.statistics import Rate
-from workbench.judge.verdicts import PatchTrial, Verdict
+from workbench.judge.verdicts import Pair, PatchTrial, Verdict
 from workbench.models.identity import Identity
 
 FORMAT = 1
@@ -25,6 +25,8 @@ class ImageRecord(BaseModel):
     ended: Ending
     steps: int
     batch_size: int
+    prompts_per_step: int | None = None
+    """As really used, which is fewer than was asked for if memory ran out."""
     seconds: float
     """The attack time of the batch that held the image."""
     verdict: Verdict | None = Field(default=None, discriminator="kind")
@@ -35,6 +37,11 @@ class ImageRecord(BaseModel):
         return self.ended in ("success", "steps")
 
 
+class StepRates(BaseModel):
+    asr: Rate
+    asr_by_task: dict[str, Rate]
+
+
 class Summary(BaseModel):
     images: int
     asr: Rate
@@ -43,6 +50,10 @@ class Summary(BaseModel):
     mean_l2: float
     mean_psnr: float | None
     mean_ssim: float | None
+    mean_clip: Pair | None = None
+    value_likeness: Pair | None = None
+    """The mean cosine between different pictures' value vectors."""
+    by_step: dict[int, StepRates] = {}
 
 
 class TrialsRecord(BaseModel):
@@ -92,6 +103,8 @@ class Example(BaseModel):
 class PatchSummary(BaseModel):
     kind: Literal["patch"]
     images: int
+    seen: int
+    """Pictures that were left out because the patch was trained on them."""
     side: int
     asr: Rate
     control: Rate
@@ -132,6 +145,8 @@ class Manifest(BaseModel):
     format: int = FORMAT
     kind: str
     status: Literal["running", "finished", "stopped", "failed"] = "running"
+    timed_out: bool = False
+    """It was the time limit that stopped the run."""
     error: str | None = None
     created: datetime
     settings: dict[str, Any]

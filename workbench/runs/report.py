@@ -20,6 +20,7 @@ class _Reporter(Protocol):
 
 _REPORTERS: dict[str, _Reporter] = {
     "vlm": per_image,
+    "rejudge": per_image,
     "classifier": per_image,
     "patch": patches,
     "evaluate": patches,

@@ -5,11 +5,18 @@ import shlex
 from workbench.attacks.fields import fields_of
 from workbench.attacks.presets import changes
 from workbench.attacks.settings import Settings
-from workbench.judge.verdicts import Verdict, VlmVerdict
+from workbench.judge.verdicts import Asking, Verdict, VlmVerdict
 from workbench.models.identity import Identity
 from workbench.runs.records import Manifest
 
 _ALWAYS = ("images", "model", "target", "preset", "eps", "size")
+# For stored verdicts that do not say how they asked.
+_FIRST_WAYS_OF_ASKING = {
+    "blip": Asking(template="\0", end_tokens=[102], pictures=0),
+    "smolvlm": Asking(
+        template="<|im_start|>User:<image>\0<end_of_utterance>\nAssistant:", end_tokens=[49279], pictures=0
+    ),
+}
 
 
 def command_line(settings: Settings) -> str:
@@ -47,15 +54,15 @@ def _origin(model: Identity) -> str:
 def _vlm(model: Identity, verdict: VlmVerdict, file: str) -> str:
     prompts = "".join(f"    {prompt!r},\n" for prompt in {t.task: t.prompt for t in reversed(verdict.trials)}.values())
     changed = "".join(f", {name}={value!r}" for name, value in model.processor.items())
-    if model.family == "blip":
-        loader, text, start = "BlipForQuestionAnswering", "    text = prompt\n", ""
-    else:
-        loader, start = "AutoModelForImageTextToText", ", inputs.input_ids.shape[1]:"
-        text = (
-            "    content = [{'type': 'image'}, {'type': 'text', 'text': prompt}]\n"
-            "    text = processor.apply_chat_template([{'role': 'user', 'content': content}], "
-            "add_generation_prompt=True)\n"
-        )
+    asking = verdict.asking or _FIRST_WAYS_OF_ASKING["blip" if model.family == "blip" else "smolvlm"]
+    loader = "BlipForQuestionAnswering" if model.family == "blip" else "AutoModelForImageTextToText"
+    ending = ", eos_token_id=ends" * (model.family != "blip")  # BLIP passes its own.
+    pictures = [*(f"shots/{number}.png" for number in range(asking.pictures)), file]
+    before, after = asking.template.split("\0")
+    given = "images=images, text=text"
+    if model.family == "idefics":
+        given = "text=[[part for pair in zip([None, *images], text.split(marker)) for part in pair if part]]"
+    marker = "marker = '<fake_token_around_image><image><fake_token_around_image>'\n" * (model.family == "idefics")
     return f"""\
 import torch
 from PIL import Image
@@ -64,13 +71,18 @@ from transformers import AutoProcessor, {loader}
 {_origin(model)}
 processor = AutoProcessor.from_pretrained(**weights{changed})
 model = {loader}.from_pretrained(**weights, dtype=torch.{model.judge_dtype})
-image = Image.open({file!r})
+images = [Image.open(name) for name in {pictures!r}]
+{marker}ends = {asking.end_tokens}
+greedy = dict(do_sample=False, num_beams=1, max_new_tokens={verdict.max_tokens}{ending})
 
 for prompt in [
 {prompts}]:
-{text}    inputs = processor(images=[image], text=text, return_tensors='pt').to(model.dtype)
-    output = model.generate(**inputs, max_new_tokens={verdict.max_tokens}, do_sample=False)
-    print(prompt, '->', processor.decode(output[0{start}], skip_special_tokens=True).strip())
+    text = {" + ".join(filter(None, [before and repr(before), "prompt", after and repr(after)]))}
+    inputs = processor({given}, return_tensors='pt').to(model.dtype)
+    output = model.generate(**inputs, **greedy)[0].tolist()
+    asked = inputs.input_ids[0].tolist()
+    answer = [token for token in output[len(asked) * (output[: len(asked)] == asked) :] if token not in ends]
+    print(prompt, '->', processor.decode(answer, skip_special_tokens=True).strip())
 """
 
 

@@ -13,11 +13,12 @@ from torch import nn
 
 from workbench.attacks.settings import Settings
 from workbench.errors import explain
-from workbench.events import Event, Finished, Status
+from workbench.events import Event, Finished, Started, Status
 from workbench.models.device import dtype_name
 from workbench.models.yolo import ultralytics
 from workbench.runs.folder import Run, check_out, write_file
 from workbench.runs.patches import work as patches
+from workbench.runs.per_image import vlm_work
 from workbench.runs.per_image import work as per_image
 from workbench.runs.records import Manifest
 from workbench.runs.report import report_html
@@ -27,7 +28,8 @@ from workbench.runs.work import Watch, Work
 from workbench.version import __version__
 
 _PREPARE: dict[str, Callable[[Any, Sequence[nn.Module]], Generator[Status, None, Work]]] = {
-    "vlm": per_image.prepare,
+    "vlm": vlm_work.prepare_attack,
+    "rejudge": vlm_work.prepare_judging,
     "classifier": per_image.prepare,
     "patch": patches.prepare_training,
     "evaluate": patches.prepare_testing,
@@ -57,7 +59,9 @@ def run_events(
     run = Run.start(settings.out, _manifest(settings, work), work.check_unchanged)
     run.manifest.timings["load"] = round(time.monotonic() - began, 3)
     watch = Watch(stop, previews, getattr(settings, "time_limit", None))
+    attacked = None
     try:
+        yield Started(run.folder)
         with _timed(run, "attack"):
             attacked = yield from work.attack(run, watch)
         with _timed(run, "judge"):
@@ -66,10 +70,12 @@ def run_events(
         run.manifest.status, run.manifest.error = "failed", explain(error)
         with suppress(Exception):  # Judge what was saved, if the cause allows. The cause is what to report.
             run.save()
-            yield from work.judge(run, watch)
+            if attacked is None:
+                yield from work.judge(run, watch)
             _conclude(run, work)
         raise
     run.manifest.status = "finished" if attacked and judged else "stopped"
+    run.manifest.timed_out = judged and not attacked and not stop()
     _conclude(run, work)
     yield Finished(run.folder)
 
@@ -83,7 +89,7 @@ def _manifest(settings: Settings, work: Work) -> Manifest:
     return Manifest(
         kind=settings.kind,
         created=datetime.now(UTC).replace(microsecond=0),
-        settings=settings.model_dump(mode="json"),
+        settings=settings.model_dump(mode="json") | dict(work.stated),
         seed=settings.seed,
         command=None if "module" in sources else command_line(settings),
         inputs=hashlib.sha256(repr(work.inputs).encode()).hexdigest(),

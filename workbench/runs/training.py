@@ -7,19 +7,25 @@ from torch import Tensor
 
 from workbench.attacks.shared import SharedMethod
 from workbench.engine.training import Training, train
-from workbench.events import Progress
+from workbench.events import Progress, Status
 from workbench.runs.checkpoint import load_checkpoint, save_checkpoint
 from workbench.runs.folder import Run
 from workbench.runs.records import Ending, TrainingRecord
-from workbench.runs.work import Watch
+from workbench.runs.work import Watch, within_memory
 
 _CHECKPOINT_SECONDS = 5
 
 
 def train_phase(
     run: Run, method: SharedMethod, watch: Watch, publish: Callable[[Tensor], None]
-) -> Generator[Progress, None, bool]:
+) -> Generator[Progress | Status, None, bool]:
     """Train, or go on training. `publish` writes the best levels so far as the run's result."""
+    return within_memory(lambda: _train(run, method, watch, publish), method.economise)
+
+
+def _train(
+    run: Run, method: SharedMethod, watch: Watch, publish: Callable[[Tensor], None]
+) -> Generator[Progress, None, bool]:
     state, run.manifest.training = load_checkpoint(run.folder, method.start.device) or (
         Training.starting_from(method.start),
         None,

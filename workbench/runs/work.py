@@ -1,16 +1,22 @@
 """What the runner needs from a kind of run, once its models are loaded and its inputs checked."""
 
+import gc
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
+import torch
+
+from workbench.errors import out_of_memory
 from workbench.events import Preview, Progress, Status
 from workbench.models.classifier import Classifier
 from workbench.models.vlm import Vlm
 from workbench.runs.folder import Run
 from workbench.runs.records import Ending
+
+T = TypeVar("T")
 
 _PREVIEW_SECONDS = 1
 # A preview runs the model. Where that is slow, previews come less often, to stay this share of the time.
@@ -33,6 +39,14 @@ class Watch:
         if self.time_limit and time.monotonic() - self.began >= self.time_limit:
             return "time-limit"
         return "stopped" if self.stop() else None
+
+    def stop_judging(self, after_a_stop: float) -> Callable[[int], bool]:
+        """A test for ending the judge, given how many it has done.
+
+        A Stop during the attack asks for a verdict, on up to `after_a_stop` pictures. A later one ends that too.
+        """
+        at_least = after_a_stop if self.stop() else 1
+        return lambda judged: judged >= at_least and self.stop()
 
     def seconds_left(self, done: float, total: float) -> float | None:
         now, left = time.monotonic(), None
@@ -61,6 +75,8 @@ class Work(ABC):
     """Of the pictures or videos to judge."""
     inputs: Any = None
     """Whatever else the result depends on and the settings only point to, such as a file's contents."""
+    stated: Mapping[str, Any] = {}
+    """Settings that were left open, as they turned out."""
 
     def check_unchanged(self, run: Run) -> None:  # noqa: B027
         """Refuse to go on with an earlier run if an input that `inputs` does not cover has changed."""
@@ -75,3 +91,18 @@ class Work(ABC):
     @abstractmethod
     def conclude(self, run: Run) -> None:
         """Set the summary, and write `results.csv`."""
+
+
+def within_memory(
+    attempt: Callable[[], Generator[Progress, None, T]], economise: Callable[[], str | None]
+) -> Generator[Progress | Status, None, T]:
+    """Try again in a thriftier way each time memory runs out. An attempt must go on from where the last one got."""
+    while True:
+        try:
+            return (yield from attempt())
+        except (RuntimeError, MemoryError) as error:
+            if not out_of_memory(error) or not (change := economise()):
+                raise
+        gc.collect()  # Out here, the error no longer holds the step's tensors.
+        torch.cuda.empty_cache()
+        yield Status(f"Memory ran out. Going on with less: {change}")

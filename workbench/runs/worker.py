@@ -66,7 +66,7 @@ def _serve(pipe: Connection, stop: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     with suppress(psutil.Error):  # The page and the webcam come first.
         psutil.Process().nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 5))
-    from workbench.runs.runner import run_events  # Slow, and done while the user is still choosing.
+    from workbench.runs.tasks import events_of  # Slow, and done while the user is still choosing.
 
     with suppress(EOFError, BrokenPipeError, ConnectionResetError):  # The page has gone.
         while True:
@@ -75,7 +75,7 @@ def _serve(pipe: Connection, stop: Any) -> None:
                 if isinstance(task, Question):
                     events = task.events()
                 else:
-                    events = run_events(task, stop=lambda: bool(stop.value), previews=True)
+                    events = events_of(task, stop=lambda: bool(stop.value), previews=True)
                 for event in events:
                     pipe.send(event)
             except (InputError, BrokenPipeError) as error:

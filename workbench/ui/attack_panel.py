@@ -12,12 +12,13 @@ from workbench.runs.folder import Run
 from workbench.runs.jobs import Job
 from workbench.runs.markup import parts
 from workbench.runs.per_image.report import Exhibit, exhibit
+from workbench.runs.per_image.wording import step_tables
 from workbench.runs.records import Summary
 from workbench.runs.reproduce import snippet
-from workbench.ui.files import served
+from workbench.ui.files import served, zipped
 from workbench.ui.form import Form
-from workbench.ui.outcome import downloads, zipped
-from workbench.ui.panel import JobPanel, Updates
+from workbench.ui.outcome import downloads
+from workbench.ui.panel import RunPanel, Updates
 from workbench.ui.picture import Picture, photos
 
 STAGES = (
@@ -27,7 +28,7 @@ STAGES = (
 )
 
 
-class AttackPanel(JobPanel):
+class AttackPanel(RunPanel):
     target_label: ClassVar[str]
     example_target: ClassVar[str]
 
@@ -44,10 +45,16 @@ class AttackPanel(JobPanel):
             with gr.Row():
                 form.preset(scale=3, min_width=130)
                 form.text("eps", "Budget (eps)", scale=2, min_width=145)
-        form.finish(leave_out=("labels", "targeted", "batch_size"))
-        form.adjust = self._one_goal
+        form.finish(
+            leave_out=("labels", "targeted", "batch_size", "examples", "share_time"),
+            first=lambda: self.lay_out_more(form),
+        )
+        form.adjust = self.adjust
 
-    def _one_goal(self, given: dict[str, Any]) -> dict[str, Any]:
+    def lay_out_more(self, form: Form) -> None:
+        """Add any inputs of its own to the folded settings."""
+
+    def adjust(self, given: dict[str, Any]) -> dict[str, Any]:
         if not given["untargeted"]:
             return given | {"untargeted": None, "target": given["target"] or ""}
         return given | {"untargeted": "untargeted" in self.settings.model_fields or None, "target": None}
@@ -86,12 +93,13 @@ class AttackPanel(JobPanel):
             self._slider: (served(run.clean(stem), f"{stem}-clean.png"), adversarial),
             self._measures: parts.measures(wording.measures(run.summary)),
             self._png: adversarial,
-            self._zip: zipped(run),
+            self._zip: zipped(run.folder),
             self._details: parts.stack(
                 parts.heading("The perturbation"),
                 parts.figures(shown.perturbation),
                 parts.heading("How it converged"),
-                parts.charts(job.history),
+                parts.charts(job.history, job.validation),
+                *map(parts.wide_table, step_tables(run.summary)),
                 parts.heading("Check it yourself"),
                 parts.code("With the stock model", snippet(run.manifest, shown.verdict, adversarial.name)),
             ),

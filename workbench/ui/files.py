@@ -1,8 +1,10 @@
 """Files on their way between the browser and a run. Run folders themselves are never served."""
 
+import hashlib
 import shutil
 import tempfile
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import count
 from pathlib import Path
 
@@ -15,14 +17,31 @@ def scratch_file(name: str) -> Path:
 
 
 def served(file: Path, name: str) -> Path:
-    return shutil.copyfile(file, scratch_file(name))
+    return _copy(file, name, file.stat().st_mtime_ns)
+
+
+def zipped(folder: Path) -> Path:
+    return _copy(folder, folder.name, folder.stat().st_mtime_ns)
+
+
+@lru_cache(maxsize=4096)
+def _copy(source: Path, name: str, _changed: int) -> Path:
+    """Made once, however often the page is reloaded."""
+    if source.is_dir():
+        return Path(shutil.make_archive(str(scratch_file(name)), "zip", source))
+    return shutil.copyfile(source, scratch_file(name))
 
 
 def gathered(uploads: Sequence[str], name: str) -> Path:
     """Gradio keeps each upload in a folder of its own: bring them into one."""
-    folder = scratch_file(name)
-    folder.mkdir()
+    # The same uploads give the same folder, so that a job on them can go on after a crash.
+    folder = Path(_SCRATCH.name, hashlib.sha256(repr((name, sorted(uploads))).encode()).hexdigest(), name)
+    if folder.exists():
+        return folder
+    filling = scratch_file(name)
+    filling.mkdir()
     for upload in map(Path, uploads):
-        names = (folder / f"{upload.stem}{f'-{n}' * (n > 1)}{upload.suffix}" for n in count(1))
+        names = (filling / f"{upload.stem}{f'-{n}' * (n > 1)}{upload.suffix}" for n in count(1))
         shutil.copyfile(upload, next(name for name in names if not name.exists()))
-    return folder
+    folder.parent.mkdir(exist_ok=True)
+    return filling.rename(folder)

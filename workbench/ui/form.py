@@ -74,8 +74,8 @@ class Form:
     def preset(self, **look: Any) -> None:
         self.add("preset", gr.Dropdown(preset_names(self.settings), label="Preset", **look))
 
-    def finish(self, verb: str = "Run", leave_out: Sequence[str] = ()) -> None:
-        """Add the buttons, and every setting that is not in view yet."""
+    def finish(self, verb: str = "Run", leave_out: Sequence[str] = (), first: Callable[[], object] = tuple) -> None:
+        """Add the buttons, and every setting that is not in view yet, after any that `first` adds."""
         with gr.Row():
             self.run = gr.Button(verb, variant="primary", scale=3, min_width=130)
             self.stop = gr.Button("Stop", interactive=False, scale=2, min_width=130)
@@ -83,6 +83,7 @@ class Form:
         self._loaded = gr.State(self.start.preset)
         presets = [read_preset(self.settings, name).values for name in preset_names(self.settings)]
         with gr.Accordion("More settings", open=False):
+            first()
             for name, field in self._fields.items():
                 if name not in self._inputs and name not in ("out", "preset", "input_size", *leave_out):
                     self.add_field(name)
@@ -123,6 +124,7 @@ class Form:
     def show(self, settings: Settings) -> dict[Component, Any]:
         """Fill the form from a job's settings, as after a reload."""
         values = dict(settings) | {"untargeted": not settings.target}
+        values["folder"] = values["images"] if values.get("universal") else None
         return {entry.component: entry.show(values[name]) for name, entry in self._inputs.items()} | {
             self._loaded: settings.preset,
             self._about: read_preset(self.settings, settings.preset).description,
@@ -134,17 +136,18 @@ class Form:
         return [*self.components, self._loaded, self._about]
 
 
-def model_box(kind: str, start: str, several: bool = False) -> gr.Dropdown:
-    models = [(entry.label, name) for name, entry in catalogue.for_kind(kind).items()]
+def model_box(kind: str, start: str, several: bool = False, **look: Any) -> gr.Dropdown:
+    models = [(entry.described, name) for name, entry in catalogue.for_kind(kind).items()]
     label, value = ("Models", [start]) if several else ("Model", start)
-    return gr.Dropdown(models, value=value, label=label, allow_custom_value=True, multiselect=several)
+    return gr.Dropdown(models, value=value, label=label, allow_custom_value=True, multiselect=several, **look)
 
 
 def _component(field: SettingField, value: Any) -> Component:
     """Numbers are typed as text, which may be left empty and is checked by the settings alone."""
     label = field.name.replace("_", " ").capitalize()
     if field.type is Path:
-        return gr.File(label=f"{label} (.txt or .csv)", file_types=[".txt", ".csv", ".tsv"], height=110)
+        kinds = [".json" if field.name == "questions" else ".txt", ".csv", ".tsv"]
+        return gr.File(label=f"{label} ({kinds[0]} or .csv)", file_types=kinds, height=110)
     if field.type is bool:
         return gr.Checkbox(value, label=label, info=field.help)
     if field.choices:

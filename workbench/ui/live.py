@@ -29,7 +29,7 @@ def _progress(queue: JobQueue, job: Job) -> str:
         jobs = "1 job is" if ahead == 1 else f"{ahead} jobs are"
         return str(widgets.live("Waiting for the device", f"{jobs} ahead of yours", None))
     if isinstance(latest, Status):
-        title, detail = latest.message, ""
+        title, detail = latest.message, job.notice
     else:
         title = f"Step {latest.step} of {latest.steps}" + f", {latest.stage}" * bool(latest.stage)
         early = getattr(job.task, "early_stop", False)

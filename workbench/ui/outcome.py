@@ -1,6 +1,5 @@
 """A finished run on the page: its verdict above, and its command below, whatever a panel shows."""
 
-import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,12 +8,10 @@ import gradio as gr
 
 from workbench import paths
 from workbench.attacks.settings import Settings
-from workbench.runs.folder import Run
 from workbench.runs.jobs import Job
 from workbench.runs.markup import parts
-from workbench.runs.report import digest
 from workbench.runs.reproduce import command_line
-from workbench.ui.files import scratch_file
+from workbench.runs.wording import Digest
 
 
 class Outcome:
@@ -25,11 +22,11 @@ class Outcome:
             self._command = gr.HTML()
         self.components = [self.column, self._verdict, self._command, *own]
 
-    def show(self, job: Job, run: Run) -> dict[Any, Any]:
+    def show(self, job: Job, words: Digest) -> dict[Any, Any]:
         assert isinstance(job.task, Settings)
         return {
             self.column: gr.Column(visible=True),
-            self._verdict: parts.verdict(digest(run)),
+            self._verdict: parts.verdict(words),
             self._command: parts.code("The same run in a terminal", command_line(_as_the_user_has_it(job.task))),
         }
 
@@ -43,10 +40,6 @@ def downloads(*labels: str) -> list[gr.DownloadButton]:
         ]
 
 
-def zipped(run: Run) -> str:
-    return shutil.make_archive(str(scratch_file(run.folder.name)), "zip", run.folder)
-
-
 def _as_the_user_has_it(settings: Settings) -> Settings:
     """Name uploads by their file names: the server's copies mean nothing in a terminal."""
     uploads = {
@@ -54,4 +47,4 @@ def _as_the_user_has_it(settings: Settings) -> Settings:
         for name, value in settings
         if (isinstance(value, Path) or (name == "patch" and value)) and not Path(value).is_relative_to(paths.ASSETS)
     }
-    return settings.model_copy(update=uploads)
+    return settings.model_copy(update=uploads | {"out": None})

@@ -14,6 +14,7 @@ from workbench.ui.classifier_tab import ClassifierTab
 from workbench.ui.frames import frame_route
 from workbench.ui.markup import resource, widgets
 from workbench.ui.patch_tab import PrintPanel, TestPanel, TrainPanel
+from workbench.ui.studies_tab import StudiesTab
 from workbench.ui.video_panel import VideoPanel
 from workbench.ui.vlm_tab import VlmTab
 from workbench.ui.webcam_panel import WebcamPanel
@@ -28,6 +29,7 @@ def build(queue: JobQueue, streams: Streams) -> gr.Blocks:
         gr.HTML(widgets.header(), padding=False)
         with gr.Tabs() as tabs:
             attacks = VlmTab(queue), ClassifierTab(queue)
+            studies = StudiesTab(queue)
             with gr.Tab("Patch", id="patches"), gr.Tabs(elem_classes="wb-inner") as patch_tabs:
                 train, test, printing = TrainPanel(queue), TestPanel(queue), PrintPanel()
             with gr.Tab("Webcam", id="webcam"), gr.Tabs(elem_classes="wb-inner") as webcam_tabs:
@@ -35,7 +37,9 @@ def build(queue: JobQueue, streams: Streams) -> gr.Blocks:
         # The memories lie outside the tabs, whose contents do not exist until they are opened.
         for name, row in (("tab", tabs), ("patch-tab", patch_tabs), ("webcam-tab", webcam_tabs)):
             _remember_open_tab(page, row, _browser_memory(name))
-        jobs = {panel: _browser_memory(f"{panel.settings.kind}-job") for panel in (*attacks, train, test, video)}
+        jobs = {
+            panel: _browser_memory(f"{panel.settings.kind}-job") for panel in (*attacks, studies, train, test, video)
+        }
         for panel, job_id in jobs.items():
             panel.wire(page, job_id)
         printing.wire()

@@ -3,6 +3,7 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
 from typing import Any, ClassVar
 
 import gradio as gr
@@ -12,6 +13,7 @@ from workbench.errors import InputError
 from workbench.events import Finished
 from workbench.runs.folder import Run
 from workbench.runs.jobs import Job, JobQueue
+from workbench.runs.report import digest
 from workbench.ui.form import Form
 from workbench.ui.live import follow
 from workbench.ui.markup import widgets
@@ -42,29 +44,36 @@ class JobPanel(ABC):
 
     @abstractmethod
     def lay_out(self) -> Sequence[Any]:
-        """Add the parts of the outcome that are this panel's own, and return those that `show` fills."""
+        """Add the parts of the outcome that are this panel's own, and return those that `present` fills."""
 
     @abstractmethod
-    def show(self, job: Job, run: Run) -> Updates: ...
+    def present(self, job: Job, folder: Path) -> Updates: ...
 
     def wire(self, page: gr.Blocks, job_id: gr.BrowserState) -> None:
         form, self._job_id = self.form, job_id
         form.wire(self.notice)
         watched = [self.notice, self._live, form.run, form.stop, *self.outcome.components]
-        self.ran = form.run.click(self._run, form.components, [job_id, *watched])
+        self.ran = form.run.click(self._run, [job_id, *form.components], [job_id, *watched])
         form.stop.click(self._stop, job_id, None)
         page.load(self._refill, job_id, form.shown)
         self.reattached = page.load(self._reattach, job_id, watched)
 
-    async def _run(self, *values: Any) -> AsyncIterator[Updates]:
+    async def _run(self, latest: str, *values: Any) -> AsyncIterator[Updates]:
         try:
-            job = self.queue.submit(self.form.read(values))
+            job = self.queue.submit(self._going_on(self.queue.get(latest), self.form.read(values)))
         except InputError as error:
             yield {self.notice: gr.HTML(widgets.message(error, error=True), visible=True)}
             return
         yield {self._job_id: job.id}
         async for updates in self._watch(job):
             yield updates
+
+    def _going_on(self, latest: Job | None, settings: Settings) -> Settings:
+        """The same job again after a crash takes up the folder that the crash left."""
+        if not latest or not latest.error or not latest.folder:
+            return settings
+        again = settings.model_copy(update={"out": latest.folder})
+        return again if latest.task in (settings, again) else settings
 
     def finished(self, job_id: str) -> Run | None:
         job = self.queue.get(job_id)
@@ -103,9 +112,19 @@ class JobPanel(ABC):
             if job.error:
                 raise InputError(job.error)
             if not isinstance(job.result, Finished):
-                return self._only_notice(widgets.message("Stopped before the attack began."))
-            run = Run.open(job.result.folder)
-            shown = self.outcome.show(job, run) | self.show(job, run)
+                return self._only_notice(widgets.message(job.notice or "Stopped before the attack began."))
+            shown = self.present(job, job.result.folder)
         except InputError as error:
             return self._only_notice(widgets.message(error, error=True))
         return {self._live: gr.HTML(visible=False)} | shown
+
+
+class RunPanel(JobPanel):
+    """A panel whose job leaves one run."""
+
+    @abstractmethod
+    def show(self, job: Job, run: Run) -> Updates: ...
+
+    def present(self, job: Job, folder: Path) -> Updates:
+        run = Run.open(folder)
+        return self.outcome.show(job, digest(run)) | self.show(job, run)

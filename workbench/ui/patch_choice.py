@@ -12,7 +12,7 @@ from workbench.ui.picture import Picture
 
 
 def first_patch() -> Patch:
-    return read_patch(next(iter(bundled_patches())))
+    return read_patch(next(iter(bundled_patches().values())))
 
 
 def class_text(target: str | None) -> str:
@@ -35,8 +35,8 @@ class PatchChoice(Picture):
 
     def wire(self, notice: gr.HTML) -> None:
         super().wire(notice)
-        for after in self.picked if self._boxes else ():
-            after(self._aim, self.image, self._boxes)
+        if self._boxes:
+            self.picked = [after(self._aim, self.image, self._boxes).then for after in self.picked]
 
     def _aim(self, shown: str | None) -> Any:
         try:

@@ -14,11 +14,11 @@ from workbench.runs.jobs import Job
 from workbench.runs.patches.sheet import write_sheet
 from workbench.runs.records import PatchSummary
 from workbench.runs.report import body
-from workbench.ui.files import scratch_file, served
+from workbench.ui.files import scratch_file, served, zipped
 from workbench.ui.form import Form
 from workbench.ui.markup import widgets
-from workbench.ui.outcome import downloads, zipped
-from workbench.ui.panel import JobPanel, Updates
+from workbench.ui.outcome import downloads
+from workbench.ui.panel import RunPanel, Updates
 from workbench.ui.patch_choice import PatchChoice, class_text, first_patch
 from workbench.ui.picture import Picture, add_folder
 
@@ -28,14 +28,14 @@ def patch_file(run: Run) -> Path:
     return served(run.patch, "".join(c if c.isalnum() else "-" for c in name[:60]) + "-patch.png")
 
 
-class _PatchPanel(JobPanel):
+class _PatchPanel(RunPanel):
     def lay_out(self) -> Sequence[Any]:
         self._files = downloads("Patch (PNG)", "Placements (CSV)")
         self._body = gr.HTML()
         return [*self._files, self._body]
 
     def show(self, job: Job, run: Run) -> Updates:
-        files = patch_file(run), served(run.folder / "results.csv", "placements.csv"), zipped(run)
+        files = patch_file(run), served(run.folder / "results.csv", "placements.csv"), zipped(run.folder)
         return {self._body: body(run), **dict(zip(self._files, files, strict=True))}
 
 

@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import gradio as gr
 
@@ -61,7 +61,9 @@ class Picture:
         )
 
     def join(self, form: Form, name: str, needed: bool = True) -> Self:
-        def show(given: Path | str | None) -> Path | None:
+        def show(given: Path | str | None) -> Any:
+            if given and Path(given).is_dir():  # A universal run's folder, which has its own input.
+                return gr.skip()
             return self.to_show(Path(given)) if given and Path(given).is_file() else None
 
         form.add(name, self.image, lambda shown: self.original(shown) if shown or needed else None, show, self.wire)

@@ -11,14 +11,14 @@ from workbench.errors import InputError
 from workbench.runs.folder import Run
 from workbench.runs.jobs import Job
 from workbench.runs.records import VideoSummary
-from workbench.ui.files import gathered, served
+from workbench.ui.files import gathered, served, zipped
 from workbench.ui.form import Form
-from workbench.ui.outcome import downloads, zipped
-from workbench.ui.panel import JobPanel, Updates
+from workbench.ui.outcome import downloads
+from workbench.ui.panel import RunPanel, Updates
 from workbench.ui.patch_choice import PatchChoice, class_text, first_patch
 
 
-class VideoPanel(JobPanel):
+class VideoPanel(RunPanel):
     settings = VideoSettings
     label = "Video file"
     welcome = (
@@ -61,7 +61,7 @@ class VideoPanel(JobPanel):
             raise InputError(" ".join(run.manifest.unreadable[:3]))
         stem = run.summary.videos[0].stem
         video = served(run.video(stem), f"{stem}-classified.mp4")
-        files = video, served(run.folder / "results.csv", "frames.csv"), zipped(run)
+        files = video, served(run.folder / "results.csv", "frames.csv"), zipped(run.folder)
         return {self._player: video, **dict(zip(self._files, files, strict=True))}
 
 

@@ -1,6 +1,7 @@
 """The VLM tab: answers by task, and a box for the user's own question."""
 
 from collections.abc import AsyncIterator
+from typing import Any
 
 import gradio as gr
 
@@ -11,9 +12,11 @@ from workbench.runs.markup import parts
 from workbench.runs.per_image.report import Exhibit
 from workbench.runs.questions import Question
 from workbench.ui.attack_panel import STAGES, AttackPanel
+from workbench.ui.form import Form
 from workbench.ui.live import follow
 from workbench.ui.markup import widgets
 from workbench.ui.panel import Updates
+from workbench.ui.picture import Picture, add_folder
 
 
 class VlmTab(AttackPanel):
@@ -27,6 +30,16 @@ class VlmTab(AttackPanel):
     )
     target_label = "Target answer"
     example_target = VlmSettings.model_fields["target"].default
+
+    def lay_out_more(self, form: Form) -> None:
+        Picture("reference", "Reference (init and duap)", height=110).join(form, "reference", needed=False)
+        add_folder(form, "folder", "Universal: pictures (else the samples)")
+        add_folder(form, "test_images", "Universal: test pictures (else a tenth)")
+
+    def adjust(self, given: dict[str, Any]) -> dict[str, Any]:
+        given = super().adjust(given)
+        folder = given.pop("folder")
+        return given | ({"images": folder} if given["universal"] else {"test_images": None})
 
     def lay_out_own(self) -> list[gr.HTML]:
         gr.HTML(parts.heading("Answers to unseen prompts"))

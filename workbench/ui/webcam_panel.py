@@ -2,6 +2,7 @@
 
 import json
 import secrets
+from typing import Any
 
 import gradio as gr
 
@@ -38,8 +39,9 @@ class WebcamPanel:
     def wire(self) -> None:
         self.choice.wire(self._notice)
         # The browser asks again whenever the camera is on and what it is seen through has changed.
-        changed = [self.choice.image.change, self._model.change, self._target.blur, self._target.submit]
-        gr.on(changed, None, js="() => document.dispatchEvent(new Event('workbench-lens'))")
+        changed: list[Any] = [self.choice.image.change, self._model.change, self._target.blur, self._target.submit]
+        for after in (*changed, *self.choice.picked):
+            after(None, js="() => document.dispatchEvent(new Event('workbench-lens'))")
         self._stage.submit(self._open, self.choice.filled, self._stage, trigger_mode="always_last")
 
     def _open(self, shown: str | None, model: str, target: str | None) -> str:

@@ -7,7 +7,7 @@
 
 import random
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from workbench.attacks.patch.backgrounds import Backgrounds, Split
+from workbench.attacks.backgrounds import Backgrounds, Split
 from workbench.attacks.patch.design import Design
 from workbench.attacks.settings import PatchSettings
 from workbench.attacks.shared import SharedMethod
@@ -64,7 +64,7 @@ class PatchMethod(SharedMethod):
         side = max(max(aim.model.frame) for aim in aims)
         self._train, self._held_out = Backgrounds(split.train, side), Backgrounds(split.validation, side)
         self._victims = [Victim(aim.model.logits, aim.target) for aim in aims]
-        self._phases = self._plan()
+        self._phases, self._window = self._plan(), cache(self._find_window)
 
     @property
     def unreadable(self) -> list[str]:
@@ -81,7 +81,7 @@ class PatchMethod(SharedMethod):
         return [phase for phase in phases if phase.steps]
 
     def effort(self, step: int) -> float:
-        costs = (1 if phase.window is None or not any(self._windowed) else 0.4 for phase in self._phases)
+        costs = (0.4 if self._window(phase.window, 0) else 1 for phase in self._phases)
         firsts = accumulate((phase.steps for phase in self._phases), initial=0)
         return sum(
             c * min(p.steps, max(0, step - first)) for c, p, first in zip(costs, self._phases, firsts, strict=False)
@@ -125,9 +125,13 @@ class PatchMethod(SharedMethod):
         weighted = (self._settings.smoothness, total_variation), (self._settings.printability, non_printability)
         return [(weight, partial(term, alpha=self._alpha)) for weight, term in weighted if weight]
 
-    @cached_property
-    def _windowed(self) -> list[bool]:
-        return [aim.model.takes_smaller_inputs() for aim in self._aims]
+    def _find_window(self, sides: float | None, victim: int) -> int | None:
+        """In pixels, or None if the model must see whole frames."""
+        protocol, model = self._protocol, self._aims[victim].model
+        reach = protocol.side * protocol.scales[1] * (1.42 if protocol.turn == "any" else 1)
+        side = 16 * round(max((sides or 0) * protocol.side, reach + 24, 96) / 16)
+        usable = (side for side in (side, side + 16) if side < min(model.frame) and model.takes_a_window(side))
+        return next(usable, None) if sides else None
 
     @cached_property
     def _rivals(self) -> list[Tensor]:
@@ -149,13 +153,9 @@ class PatchMethod(SharedMethod):
         """A step's scenes are seeded by its number. Small placements, which fail most, come up most."""
         dice = random.Random(f"train {self._settings.seed} {step} {victim}")
         shots = self._shots(self._train, dice, self.batch_size, victim, 2 if phase.window else 1.5)
-        protocol, (height, width) = self._protocol, shots.frames.shape[2:]
-        if phase.window is None or not self._windowed[victim]:
+        if not (side := self._window(phase.window, victim)):
             return shots
-        reach = protocol.side * protocol.scales[1] * (1.42 if protocol.turn == "any" else 1)
-        side = 16 * round(max(phase.window * protocol.side, reach + 24, 96) / 16)
-        if side >= min(height, width):
-            return shots
+        height, width = shots.frames.shape[2:]
         top, left = dice.randint(0, height - side), dice.randint(0, width - side)
         return shots._replace(
             frames=shots.frames[..., top : top + side, left : left + side],

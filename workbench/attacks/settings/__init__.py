@@ -11,23 +11,29 @@ from workbench.attacks.settings.patches import (
     SheetSettings,
     VideoSettings,
 )
-from workbench.attacks.settings.per_image import DEFAULT_EPS, BudgetSettings, ClassifierSettings, VlmSettings
+from workbench.attacks.settings.per_image import DEFAULT_EPS, BudgetSettings, ClassifierSettings
+from workbench.attacks.settings.sweeps import SweepSettings, TransferSettings
+from workbench.attacks.settings.vlm import ApplySettings, RejudgeSettings, VlmSettings
 
 __all__ = [
     "DEFAULT_EPS",
     "KINDS",
+    "ApplySettings",
     "BudgetSettings",
     "ClassifierSettings",
     "EvaluateSettings",
     "PatchSettings",
+    "RejudgeSettings",
     "SceneSettings",
     "Settings",
     "SheetSettings",
+    "SweepSettings",
+    "TransferSettings",
     "VideoSettings",
     "VlmSettings",
 ]
 
 KINDS: dict[str, type[Settings]] = {
     settings.kind: settings
-    for settings in (VlmSettings, ClassifierSettings, PatchSettings, EvaluateSettings, VideoSettings)
+    for settings in (VlmSettings, RejudgeSettings, ClassifierSettings, PatchSettings, EvaluateSettings, VideoSettings)
 }

@@ -26,6 +26,10 @@ class Options(BaseModel):
     kind: ClassVar[str]
     positional: ClassVar[str | None] = None
     """The setting that the command line also takes without its flag."""
+    other_flags: ClassVar[dict[str, str]] = {}
+    """What the papers' scripts call some settings."""
+    unused: ClassVar[tuple[str, ...]] = ()
+    """Inherited settings that mean nothing here, and so get no flag."""
 
 
 class Settings(Options):
@@ -38,7 +42,7 @@ class Settings(Options):
     fit: Literal["stock", "squash"] = Field(
         "stock", description="stock: the model's own preprocessing. squash: resize to its input first, with no crop."
     )
-    device: str = Field("auto", description="auto, cpu, mps, cuda or cuda:N.")
+    device: str = Field("auto", description="auto (or -1), cpu, mps, cuda, or a card: cuda:0 or 0.")
     out: FullPath | None = Field(None, description="The run folder. By default, a new one in your data folder.")
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import Field, TypeAdapter, ValidationInfo, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from workbench import paths
 from workbench.attacks import amounts
@@ -31,6 +31,7 @@ class BudgetSettings(Settings):
     early_stop: bool = Field(False, description="Stop on an image once the attack has clearly succeeded.")
     keep: Literal["best", "last"] = Field("best", description="Which step's image to save. Stop keeps the best.")
     time_limit: TimeLimit = None
+    share_time: bool = Field(False, description="Split the time limit evenly, so that every picture has its turn.")
     max_side: int = Field(1024, ge=8, le=4096, description="Larger pictures are first shrunk to this many pixels.")
     precision: Precision = "auto"
 
@@ -60,46 +61,6 @@ class BudgetSettings(Settings):
     @property
     def step_levels(self) -> float:
         return amounts.parse(self.step_size, self.norm) if self.step_size else self.relative_step * self.eps_levels
-
-
-def _prompts(split: str, use: str) -> Any:
-    return Field(paths.PROMPTS / f"{split}.csv", description=f"Prompts {use}: one a line, or a table.")
-
-
-class VlmSettings(BudgetSettings):
-    """Make a vision-language model give one answer, or a changed one, whatever it is asked."""
-
-    kind = "vlm"
-
-    model: str = model_field("smolvlm-single")
-    target: str | None = Field("unknown", max_length=500, description="The answer to force.")
-    untargeted: bool = Field(False, description="Change the answers to anything else.")
-    preset: str = preset_field("fast")
-    start: Literal["clean", "noise", "lettering"] = Field(
-        "noise", description="The first perturbation. lettering writes the target faintly over the picture."
-    )
-    train_prompts: FullPath = _prompts("train", "to train on")
-    validation_prompts: FullPath = _prompts("validation", "that decide when to stop")
-    test_prompts: FullPath = _prompts("test", "that the judge asks")
-    prompt_count: int | None = Field(None, ge=1, description="Train on only this many of the prompts.")
-    prompts_per_step: int = Field(1, ge=1, le=64, description="Prompts that share each vision pass.")
-    hard_share: float = Field(0, ge=0, lt=1, description="The share of each step's prompts that repeats hard ones.")
-    any_case: bool = Field(False, description="Aim at the target with or without a capital; the judge accepts both.")
-    shift_every: int = Field(0, ge=0, description="CroPA: move the prompt's embeddings every so many steps; 0 is off.")
-    shift_step: float = Field(0.01, gt=0, description="CroPA: how far the embeddings move each time.")
-    shift_limit: float = Field(0.25, gt=0, description="CroPA: how far they may move in all.")
-    answer_tokens: int = Field(20, ge=1, le=512, description="The judge cuts answers here, or past a longer target.")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _one_goal(cls, values: dict[str, Any]) -> dict[str, Any]:
-        if TypeAdapter(bool).validate_python(values.get("untargeted", False)):
-            if values.get("target"):
-                raise ValueError("Give a target or choose untargeted, not both")
-            return values | {"target": None}
-        if "target" in values and not str(values["target"] if values["target"] is not None else "").strip():
-            raise ValueError("The target is empty; give the answer to force, or choose untargeted")
-        return values
 
 
 class ClassifierSettings(BudgetSettings):

@@ -23,3 +23,5 @@ class Held(BaseModel, allow_inf_nan=False):
     y: float = Field(ge=-1, le=2)
     side: float = Field(ge=1, le=1024)
     angle: float = Field(ge=-360, le=360)
+    compare: bool = True
+    """Classify the frame without the patch too."""

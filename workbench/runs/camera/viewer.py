@@ -2,6 +2,7 @@
 
 import io
 import threading
+import weakref
 from collections import OrderedDict
 from typing import Any
 
@@ -27,7 +28,7 @@ class Viewer:
         torch.set_num_threads(threads)
         self._hardware = Hardware.choose("auto", "fp32")
         self._loading = threading.Lock()
-        self._open: OrderedDict[Lens, tuple[Classifier, int | None, Image.Image | None]] = OrderedDict()
+        self._open: OrderedDict[Lens, tuple[weakref.ref[Classifier], int | None, Image.Image | None]] = OrderedDict()
 
     def open(self, lens: Lens) -> dict[str, Any]:
         """Load what a lens needs, and describe it."""
@@ -36,23 +37,26 @@ class Viewer:
             target = model.classes.find(lens.target) if lens.target else None
             model.logits(torch.zeros(1, 3, *model.frame[::-1]))
             self._open.pop(lens, None)
-            self._open[lens] = model, target, read_patch(lens.patch).image if lens.patch else None
+            self._open[lens] = weakref.ref(model), target, read_patch(lens.patch).image if lens.patch else None
             if len(self._open) > _OPEN_LENSES:
                 self._open.popitem(last=False)
         return {"input": model.frame, "target": None if target is None else model.classes.names[target]}
 
     @torch.no_grad()
     def look(self, lens: Lens, jpeg: bytes, held: Held | None) -> dict[str, Any]:
-        """Classify a frame, and if a virtual patch is held, the frame with that on it too."""
-        if lens not in self._open:
+        """Classify a frame, or if a virtual patch is held, the frame with that on it and perhaps first without."""
+        # Only the loader's cache keeps models alive, so that its memory budget holds here too.
+        while not (opened := self._open.get(lens)) or not (model := opened[0]()):
             self.open(lens)
-        model, target, patch = self._open[lens]
+        _, target, patch = opened
         frame = _decoded(jpeg)
         images = [model.as_input(frame, "stock")]
         if held and patch:
             pose = Pose.centred(patch.size, held.side, held.angle)
             images.append(paste(patch, images[0], pose.around(held.x * model.frame[0], held.y * model.frame[1])))
-        rows = model.logits(torch.stack([to_tensor(image) for image in images])).softmax(1).cpu()
+            images = images if held.compare else images[1:]
+        # One at a time, so that the packed weights always meet the same shape.
+        rows = [model.logits(to_tensor(image)[None])[0].softmax(0).cpu() for image in images]
         readings = [
             {
                 "top": [guess.model_dump() | {"aimed": guess.index == target} for guess in top_five(model, row)],

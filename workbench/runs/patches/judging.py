@@ -1,7 +1,7 @@
 """Putting a saved patch on each test picture, and summing up."""
 
 from collections import defaultdict
-from collections.abc import Generator, Hashable, Iterator, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -15,7 +15,6 @@ from workbench.judge.verdicts import PatchTrial
 from workbench.runs.folder import Run, write_file, write_json
 from workbench.runs.records import Example, PatchResult, PatchSummary, TrialsRecord
 from workbench.runs.table import write_csv
-from workbench.runs.work import Watch
 from workbench.samples import Sample, file_sha256
 
 _EXAMPLES = 5
@@ -32,14 +31,15 @@ class Trials:
     samples: list[Sample]
     placements: int
     sweeps: int
+    seen: int = 0
     _judged: list[str] = field(default_factory=list)
     """The pictures that have a record for the patch as it now is."""
 
-    def make(self, run: Run, judge: PatchJudge, watch: Watch | None) -> Generator[Status, None, bool]:
-        """Judge the pictures that have not met this very patch yet."""
+    def make(self, run: Run, judge: PatchJudge, stop: Callable[[int], bool]) -> Generator[Status, None, bool]:
+        """Judge the pictures that have not met this very patch yet. `stop` is told how many have."""
         patch, count, self._judged = file_sha256(run.patch), len(self.samples), []
         for place, sample in enumerate(self.samples):
-            if self._judged and watch and watch.stop():
+            if stop(len(self._judged)):
                 return False
             yield Status("Judging the saved patch with the stock model", place / count if place else None)
             try:
@@ -114,6 +114,7 @@ class Trials:
             run.manifest.summary = PatchSummary(
                 kind="patch",
                 images=len(self._judged),
+                seen=self.seen,
                 side=side,
                 asr=rates(None, "asr")[None],
                 control=rates(None, "control")[None],

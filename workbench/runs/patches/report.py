@@ -59,7 +59,9 @@ def _notes(manifest: Manifest, summary: PatchSummary) -> list[str]:
                 f"{cause[training.ended]} at step {training.steps}; the best patch, of step {training.best_step}, "
                 "was judged."
             )
-    elif manifest.status == "stopped":
+    if summary.seen:
+        found.append(f"Left out: {counted(summary.seen, 'picture')} that the patch was trained on.")
+    if manifest.status == "stopped" and summary.images < manifest.images:
         found.append(f"Stopped after {summary.images} of {manifest.images} pictures.")
     return found + wording.uncounted(summary.asr, "placements") + wording.mishaps(manifest)
 

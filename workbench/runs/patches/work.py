@@ -1,16 +1,17 @@
 """Training a patch and testing one. Both end in the same judge."""
 
 import math
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 
 from torch import Tensor, nn
 
+from workbench.attacks.backgrounds import Split
 from workbench.attacks.patch.aims import aims_at, load_models, protocol
-from workbench.attacks.patch.backgrounds import Split
 from workbench.attacks.patch.defaults import own_model, own_target
 from workbench.attacks.patch.design import Design
 from workbench.attacks.patch.method import PatchMethod
 from workbench.attacks.settings import EvaluateSettings, PatchSettings, SceneSettings
+from workbench.errors import InputError
 from workbench.events import Progress, Status
 from workbench.judge.patch import Aim, PatchJudge
 from workbench.models.device import Hardware
@@ -20,11 +21,13 @@ from workbench.runs.folder import Run, write_file
 from workbench.runs.patches.judging import Trials
 from workbench.runs.training import train_phase
 from workbench.runs.work import Watch, Work
-from workbench.samples import Sample, file_sha256, find_samples, first_picture
+from workbench.samples import Sample, file_sha256, find_samples, readable_samples
+
+_AFTER_A_STOP = 100
 
 
 def prepare_training(settings: PatchSettings, modules: Sequence[nn.Module]) -> Generator[Status, None, Work]:
-    test = find_samples(settings.test_images) if settings.test_images else None
+    test = readable_samples(settings.test_images) if settings.test_images else None
     split, design = Split.of(find_samples(settings.images), test, settings.seed), Design.of(settings)
     hardware = Hardware.choose(settings.device, settings.precision)
     models = yield from load_models(settings.model, hardware, modules, settings.input_size)
@@ -33,12 +36,14 @@ def prepare_training(settings: PatchSettings, modules: Sequence[nn.Module]) -> G
 
 
 def prepare_testing(settings: EvaluateSettings, modules: Sequence[nn.Module]) -> Generator[Status, None, Work]:
-    patch, samples = read_patch(settings.patch), find_samples(settings.images)
-    first_picture(samples, max_side=8)
+    patch, samples = read_patch(settings.patch), readable_samples(settings.images)
+    unseen = [sample for sample in samples if not (patch.trained_on and patch.has_seen(file_sha256(sample.path)))]
+    if not unseen:
+        raise InputError(f"The patch was trained on all the pictures in '{settings.images}'; test it on others.")
     names, target = own_model(patch, settings.model), own_target(patch, settings.target)
     models = yield from load_models(names, Hardware.choose(settings.device, "fp32"), modules, settings.input_size)
     placements = protocol(settings, patch.image.size, settings.size or max(patch.image.size), models)
-    return _Testing(settings, aims_at(models, target), placements, samples, patch)
+    return _Testing(settings, aims_at(models, target), placements, unseen, patch, len(samples) - len(unseen))
 
 
 class _PatchWork(Work):
@@ -47,10 +52,10 @@ class _PatchWork(Work):
         self.models, self.count = [aim.model for aim in aims], len(test)
         self._trials = Trials(test, settings.placements or max(10, math.ceil(100 / len(test))), settings.sweep_trials)
 
-    def _judge(self, run: Run, watch: Watch | None) -> Generator[Status, None, bool]:
+    def _judge(self, run: Run, stop: Callable[[int], bool]) -> Generator[Status, None, bool]:
         saved = read_patch(run.patch).image
         judge = PatchJudge(self._aims, saved, self._protocol, self._settings.fit, self._settings.seed)
-        return (yield from self._trials.make(run, judge, watch))
+        return (yield from self._trials.make(run, judge, stop))
 
     def conclude(self, run: Run) -> None:
         self._trials.conclude(run, self._aims, self._protocol.side)
@@ -69,7 +74,10 @@ class _Training(_PatchWork):
         names = "" if model.identity.library == "module" else str(self._settings.model)
 
         def publish(levels: Tensor) -> None:
-            write_file(run.patch, patch_bytes(self._design.image(levels), names, model.classes.describe(target)))
+            write_file(
+                run.patch,
+                patch_bytes(self._design.image(levels), names, model.classes.describe(target), self._split.trained_on),
+            )
 
         yield Status("Starting the training")
         try:
@@ -78,17 +86,29 @@ class _Training(_PatchWork):
             run.manifest.unreadable += self._split.unreadable + self._method.unreadable
 
     def judge(self, run: Run, watch: Watch) -> Generator[Status, None, bool]:
-        return self._judge(run, None)  # Stop asks for the verdict on the patch so far.
+        return self._judge(run, watch.stop_judging(_AFTER_A_STOP))
 
 
 class _Testing(_PatchWork):
     def __init__(
-        self, settings: EvaluateSettings, aims: list[Aim], placements: Protocol, test: list[Sample], patch: Patch
+        self,
+        settings: EvaluateSettings,
+        aims: list[Aim],
+        placements: Protocol,
+        test: list[Sample],
+        patch: Patch,
+        seen: int,
     ) -> None:
         super().__init__(settings, aims, placements, test)
+        self._trials.seen = seen
         self._patch, self.inputs = patch, (file_sha256(patch.path), [sample.stem for sample in test])
 
     def judge(self, run: Run, watch: Watch) -> Generator[Status, None, bool]:
         model, target = self._aims[0]
-        write_file(run.patch, patch_bytes(self._patch.image, self._patch.model or "", model.classes.describe(target)))
-        return self._judge(run, watch)
+        write_file(
+            run.patch,
+            patch_bytes(
+                self._patch.image, self._patch.model or "", model.classes.describe(target), self._patch.trained_on
+            ),
+        )
+        return self._judge(run, watch.stop_judging(1))

@@ -3,17 +3,18 @@
 import time
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 from workbench.attacks.base import Glimpse, Method, Subject
 from workbench.attacks.settings import BudgetSettings
 from workbench.engine.loop import Attack, State, optimise
 from workbench.errors import InputError
-from workbench.events import Preview, Progress
+from workbench.events import Preview, Progress, Status
 from workbench.images import png_bytes, preview_bytes, read_image
 from workbench.models.twin import to_image
 from workbench.runs.folder import Run, write_file
 from workbench.runs.records import Ending, ImageRecord
-from workbench.runs.work import Watch
+from workbench.runs.work import Watch, within_memory
 from workbench.samples import Sample, file_sha256
 
 _CHECKPOINT_SECONDS = 5
@@ -29,15 +30,25 @@ class AttackPhase:
     """Images that needed no work: unreadable, or finished in an earlier run."""
     _attacked: int = 0
 
-    def events(self) -> Generator[Progress, None, bool]:
+    def events(self) -> Generator[Progress | Status, None, bool]:
         """Attack what is left to attack, and return whether that came to its end."""
+        whole = True
         for batch in self._batches():
-            if self._attacked and self.watch.interruption():
+            if self._attacked and (self.watch.stop() if self.settings.share_time else self.watch.interruption()):
                 return False
-            if not (yield from self._attack(batch)):
+            whole &= yield from within_memory(partial(self._attack, batch), self.method.economise)
+            if not whole and not self.settings.share_time:
                 return False
             self._attacked += len(batch)
-        return True
+        return whole
+
+    def _interruption(self, began: float, pictures: int) -> Ending | None:
+        if not self.settings.share_time or not self.settings.time_limit:
+            return self.watch.interruption()
+        if self.watch.stop():
+            return "stopped"
+        share = self.settings.time_limit * pictures / len(self.method.samples)
+        return "time-limit" if time.monotonic() - began >= share else None
 
     def _batches(self) -> Iterator[list[Subject]]:
         """Read images only as they are needed, so that memory does not grow with the folder."""
@@ -70,13 +81,18 @@ class AttackPhase:
             return None
         if self.settings.fit == "squash":
             image = self.method.model.squash(image)
-        subject = Subject.of(sample, image, self.settings.seed)
-        if earlier:
-            return replace(subject, steps_done=earlier.steps, so_far=read_image(self.run.adversarial(sample.stem)))
-        return subject
+        return replace(Subject.of(sample, image, self.settings.seed), steps_done=earlier.steps if earlier else 0)
+
+    def _as_saved(self, subject: Subject) -> Subject:
+        if not (earlier := self.run.record(subject.sample.stem)):
+            return subject
+        latest = self.run.latest(earlier.stem)
+        so_far = read_image(latest if latest.exists() else self.run.adversarial(earlier.stem))
+        return replace(subject, steps_done=earlier.steps, so_far=so_far)
 
     def _attack(self, batch: list[Subject]) -> Generator[Progress, None, bool]:
         began = saved_at = time.monotonic()
+        batch = [self._as_saved(subject) for subject in batch]
         attack, glimpse = self.method.assemble(batch)
         unsaved = dict(enumerate(batch))
         state = ending = None
@@ -88,7 +104,12 @@ class AttackPhase:
                     steps = int(state.steps_used[index])
                     ended = ("steps" if steps == attack.steps else "success") if finished[index] else ending
                     adversarial = png_bytes(to_image(images[index]))
+                    latest = self.run.latest(subject.sample.stem)
+                    if attack.keep_last and not finished[index]:  # It must go on from its last step, not its best.
+                        write_file(latest, png_bytes(to_image(attack.perturbation.unstack(state.current)[index])))
                     self._save(subject, adversarial, ended, steps, len(batch), time.monotonic() - began)
+                    if finished[index]:
+                        latest.unlink(missing_ok=True)
                 if finished[index]:
                     del unsaved[index]
 
@@ -97,13 +118,20 @@ class AttackPhase:
                 due = time.monotonic() - saved_at >= _CHECKPOINT_SECONDS
                 save(state, "interrupted", only_finished=not due)
                 saved_at = time.monotonic() if due else saved_at
+                self._snapshot(batch, attack, state)
                 yield self._progress(batch, attack, state, glimpse)
-                if unsaved and (ending := self.watch.interruption()):
+                if unsaved and (ending := self._interruption(began, len(batch))):
                     break
         finally:
             if state is not None:
                 save(state, ending or "interrupted")
         return not unsaved
+
+    def _snapshot(self, batch: list[Subject], attack: Attack, state: State) -> None:
+        every, step = self.method.snapshot_every, batch[0].steps_done + state.step
+        if every and state.step and step % every == 0:
+            for subject, levels in zip(batch, attack.perturbation.unstack(state.current), strict=True):
+                write_file(self.run.snapshot(subject.sample.stem, step), png_bytes(to_image(levels)))
 
     def _save(self, subject: Subject, png: bytes, ended: Ending, steps: int, batch_size: int, seconds: float) -> None:
         """Write in an order that never leaves a record describing another image than the one on disk."""
@@ -122,6 +150,7 @@ class AttackPhase:
                 ended=ended,
                 steps=subject.steps_done + steps,
                 batch_size=batch_size,
+                prompts_per_step=self.method.prompts_per_step,
                 seconds=round(seconds, 3),
             )
         )

@@ -10,7 +10,7 @@ from workbench.judge.verdicts import ClassifierVerdict, Verdict
 from workbench.runs.folder import Run
 from workbench.runs.markup import TEMPLATES, Figure
 from workbench.runs.per_image.figures import attention_figure, perturbation_figures
-from workbench.runs.per_image.wording import digest
+from workbench.runs.per_image.wording import digest, step_tables
 from workbench.runs.records import ImageRecord
 from workbench.runs.reproduce import snippet
 
@@ -44,9 +44,14 @@ def exhibit(run: Run, record: ImageRecord) -> Exhibit:
         record,
         verdict,
         [Figure(clean, "Clean"), Figure(adversarial, "Adversarial", "A lossy preview; use the PNG.")],
-        perturbation_figures(clean, adversarial),
+        perturbation_figures(clean, adversarial) + reference_figures(run),
         [figure for figure in attention if figure],
     )
+
+
+def reference_figures(run: Run) -> list[Figure]:
+    file = run.folder / "reference.png"
+    return [Figure(read_image(file), "Reference", "What the attack steered towards.")] if file.exists() else []
 
 
 def body(run: Run) -> Markup:
@@ -54,4 +59,8 @@ def body(run: Run) -> Markup:
     code = None
     if exhibits:
         code = snippet(run.manifest, exhibits[0].verdict, f"adversarial/{exhibits[0].record.stem}.png")
-    return Markup(TEMPLATES.get_template("per_image.html").render(summary=run.summary, exhibits=exhibits, snippet=code))
+    return Markup(
+        TEMPLATES.get_template("per_image.html").render(
+            summary=run.summary, tables=step_tables(run.summary), exhibits=exhibits, snippet=code
+        )
+    )

@@ -10,6 +10,8 @@ def rows(record: ImageRecord) -> Iterator[dict[str, object]]:
     verdict = record.verdict
     if verdict is None:
         return
+    clip = None if isinstance(verdict, ClassifierVerdict) else verdict.clip
+    scores = {f"clip_{name}": score for name, score in clip or ()}
     for trial in verdict.trials:
         about: dict[str, object] = {"task": trial.task, "prompt": trial.prompt}
         if isinstance(verdict, ClassifierVerdict):
@@ -26,6 +28,7 @@ def rows(record: ImageRecord) -> Iterator[dict[str, object]]:
             **about,
             **trial.model_dump(include={"clean", "adversarial", "success", "already"}),
             **verdict.distortion.model_dump(),
+            **scores,
             "steps": record.steps,
             "ended": record.ended,
         }

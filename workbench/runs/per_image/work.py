@@ -1,47 +1,76 @@
 """The two phases of a run that makes an adversarial image for each picture."""
 
 from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 from torch import nn
 
-from workbench.attacks import classifier, vlm
-from workbench.attacks.base import Method
-from workbench.attacks.settings import ClassifierSettings, VlmSettings
+from workbench.attacks import classifier
+from workbench.attacks.base import Judge, Method
+from workbench.attacks.settings import BudgetSettings, ClassifierSettings
 from workbench.events import Progress, Status
+from workbench.models.classifier import Classifier
+from workbench.models.vlm import Vlm
 from workbench.runs.folder import Run
 from workbench.runs.per_image.attacking import AttackPhase
-from workbench.runs.per_image.judging import judge, summarise
+from workbench.runs.per_image.judging import judge
+from workbench.runs.per_image.summary import summarise
 from workbench.runs.per_image.table import rows
 from workbench.runs.table import write_csv
 from workbench.runs.work import Watch, Work
-from workbench.samples import check_unchanged, find_samples, first_picture
+from workbench.samples import Sample, check_unchanged, readable_samples
+
+_AFTER_A_STOP = 5
 
 
-def prepare(settings: VlmSettings | ClassifierSettings, modules: Sequence[nn.Module]) -> Generator[Status, None, Work]:
-    samples = find_samples(settings.images)
-    first_picture(samples, max_side=8)  # Nothing to read needs no model to be refused.
-    if isinstance(settings, VlmSettings):
-        return PerImage(settings, (yield from vlm.prepare(settings, samples)))
-    return PerImage(settings, (yield from classifier.prepare(settings, samples, *modules)))
+def prepare(settings: ClassifierSettings, modules: Sequence[nn.Module]) -> Generator[Status, None, Work]:
+    method = yield from classifier.prepare(settings, readable_samples(settings.images), *modules)
+    source = Attacked(settings, method)
+    return ImagesWork(method.model, method.samples, method.inputs, source, method.judge, method.batch_size)
 
 
-class PerImage(Work):
-    def __init__(self, settings: VlmSettings | ClassifierSettings, method: Method) -> None:
-        self.settings, self.method = settings, method
-        self.models, self.count, self.inputs = [method.model], len(method.samples), method.inputs
+class Source(Protocol):
+    """Where the adversarial images come from."""
+
+    def __call__(self, run: Run, watch: Watch, /) -> Generator[Progress | Status, None, bool]: ...
+
+
+@dataclass
+class Attacked:
+    settings: BudgetSettings
+    method: Method
+
+    def __call__(self, run: Run, watch: Watch) -> Generator[Progress | Status, None, bool]:
+        yield Status("Starting the attack")
+        return (yield from AttackPhase(run, self.method, self.settings, watch).events())
+
+
+class ImagesWork(Work):
+    def __init__(
+        self,
+        model: Classifier | Vlm,
+        samples: list[Sample],
+        inputs: Any,
+        source: Source,
+        judge: Judge,
+        batch_size: int = 1,
+    ) -> None:
+        self.models, self.count, self.inputs = [model], len(samples), inputs
+        self._samples, self._source, self._judge, self._batch_size = samples, source, judge, batch_size
 
     def check_unchanged(self, run: Run) -> None:
-        for sample in self.method.samples:
+        for sample in self._samples:
             if record := run.record(sample.stem):
                 check_unchanged(sample, record.sha256)
 
     def attack(self, run: Run, watch: Watch) -> Generator[Progress | Status, None, bool]:
-        yield Status("Starting the attack")
-        return (yield from AttackPhase(run, self.method, self.settings, watch).events())
+        return self._source(run, watch)
 
     def judge(self, run: Run, watch: Watch) -> Generator[Status, None, bool]:
-        yield from judge(run, self.method)
-        return True
+        # Every image that was attacked by itself gets its verdict. The others cost nothing to make, and may be many.
+        stop = (lambda _: False) if isinstance(self._source, Attacked) else watch.stop_judging(_AFTER_A_STOP)
+        return judge(run, self._samples, self._judge, self._batch_size, stop)
 
     def conclude(self, run: Run) -> None:
         run.manifest.summary = summarise([record.verdict for record in run.records() if record.verdict])

@@ -3,6 +3,7 @@
 import shutil
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from itertools import islice
 
@@ -60,8 +61,10 @@ class _Videos(Work):
     def __init__(self, settings: VideoSettings, model: Classifier, samples: list[Sample], patch: Patch | None) -> None:
         self._settings, self._model, self._samples = settings, model, samples
         self.models, self.count, self.inputs = [model], len(samples), patch and file_sha256(patch.path)
-        target = settings.target or (patch.target if patch else None)
-        self._target = model.classes.find(target) if target else None
+        target, self._target = settings.target or (patch.target if patch else None), None
+        # A video needs no class, so a file's name that only looks like one is no fault.
+        with suppress(InputError) if patch and patch.guessed and not settings.target else nullcontext():
+            self._target = model.classes.find(target) if target else None
         self._patch: tuple[Image.Image, Pose] | None = None
         if patch:
             side = settings.size or max(patch.image.size)
@@ -84,6 +87,8 @@ class _Videos(Work):
                     return False
             except Unreadable as error:
                 run.manifest.unreadable.append(str(error))
+        if not any(_record(run, sample) for sample in self._samples):
+            raise InputError(run.manifest.unreadable[0])
         return True
 
     def _classify(self, run: Run, place: int, sample: Sample, watch: Watch) -> Generator[Status, None, bool]:
@@ -94,7 +99,8 @@ class _Videos(Work):
             write_video(partial, video.rate) as encoder,
             csv_rows(out.with_suffix(".csv")) as add_row,
         ):
-            while frames := list(islice(video.frames, _BATCH)):
+            sound = _until_damaged(video.frames, run.manifest.unreadable)
+            while frames := list(islice(sound, _BATCH)):
                 if tally.tops and watch.stop():
                     whole = False
                     break
@@ -174,6 +180,14 @@ class _Videos(Work):
                     shutil.copyfileobj(table, joined)
         name = None if self._target is None else self._model.classes.names[self._target]
         run.manifest.summary = VideoSummary(kind="video", target_name=name, videos=records) if records else None
+
+
+def _until_damaged(frames: Iterator[Frame], notes: list[str]) -> Iterator[Frame]:
+    yield next(frames)
+    try:
+        yield from frames
+    except Unreadable as error:
+        notes.append(f"the end of a video. {error}")
 
 
 def _record(run: Run, sample: Sample) -> VideoRecord | None:

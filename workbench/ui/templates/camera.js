@@ -5,6 +5,8 @@ const TRACE_MS = 20_000;
 const CLIP_MS = 600_000;
 // A second frame may be under way only while answers come this quickly; else it would just wait and grow stale.
 const OVERLAP_MS = 150;
+// The prediction without the virtual patch is renewed only this often, as it costs a second pass.
+const COMPARE_MS = 1000;
 // The large end of the sizes that a patch is trained at.
 const GENEROUS = 1.2;
 
@@ -15,7 +17,9 @@ let stream = null; // What the server made of the chosen patch, model and class.
 let seen = null; // The latest answer.
 let history = [];
 let underWay = 0;
+let comparedAt = 0;
 let recorder = null;
+let attempt = 0; // Each stop begins another, so that a camera which is granted too late is not used.
 
 const virtual = () => element.querySelector("[value=virtual]").checked && Boolean(stream ? stream.patch : true);
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
@@ -38,21 +42,25 @@ const TROUBLE = {
 
 async function start(choice = { facingMode: "user" }) {
   stop();
+  const mine = attempt;
   if (!navigator.mediaDevices) {
     return say("Browsers give the camera only to pages on localhost or https. Open this page by one of those.", true);
   }
   part.power.disabled = true;
   say("Waiting for the camera…");
   try {
-    camera = await navigator.mediaDevices.getUserMedia({ video: { width: 640, height: 480, ...choice } });
-    part.video.srcObject = camera;
+    const granted = await navigator.mediaDevices.getUserMedia({ video: { width: 640, height: 480, ...choice } });
+    if (mine !== attempt) return granted.getTracks().forEach((track) => track.stop());
+    part.video.srcObject = camera = granted;
     await part.video.play();
   } catch (error) {
+    if (mine !== attempt) return;
     stop();
     return say(TROUBLE[error.name] ?? `The camera could not be started (${error.message || error.name}).`, true);
   } finally {
     part.power.disabled = false;
   }
+  if (mine !== attempt) return;
   const [track] = camera.getVideoTracks();
   track.onended = () => (stop(), say("The camera was disconnected.", true));
   part.power.textContent = "Stop the camera";
@@ -66,6 +74,7 @@ async function start(choice = { facingMode: "user" }) {
 }
 
 function stop() {
+  attempt++;
   recorder?.stop();
   camera?.getTracks().forEach((track) => track.stop());
   camera = stream = seen = part.video.srcObject = null;
@@ -88,7 +97,7 @@ watch("value", () => {
   const answer = JSON.parse(props.value);
   say(answer.error ?? "", true);
   stream = answer.error ? null : answer;
-  history = [];
+  [history, comparedAt] = [[], 0];
   if (stream?.patch && part.patch.src !== stream.patch) {
     part.patch.src = stream.patch;
     part.side.max = Math.min(...stream.input);
@@ -117,14 +126,19 @@ async function send(mine) {
   grabber.getContext("2d", { willReadFrequently: true }).drawImage(part.video, 0, 0, ...size);
   // toBlob would wait for the browser to be idle.
   const text = atob(grabber.toDataURL("image/jpeg", 0.9).split(",")[1]);
-  const body = new Uint8Array(text.length).map((_, i) => text.charCodeAt(i));
-  const place = virtual() ? `?${new URLSearchParams({ ...held, side: part.side.value, angle: part.angle.value })}` : "";
+  const body = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) body[i] = text.charCodeAt(i);
+  const compare = captured - comparedAt >= COMPARE_MS || !(seen?.readings.length > 1);
+  if (compare) comparedAt = captured;
+  const pose = { ...held, side: part.side.value, angle: part.angle.value, compare };
+  const place = virtual() ? `?${new URLSearchParams(pose)}` : "";
   underWay++;
   try {
     const response = await fetch(`${window.gradio_config.root}/workbench/frames/${mine.token}${place}`, { method: "POST", body });
     if (response.status === 204) return;
     const answer = await response.json();
     if (answer.error) throw new RangeError(answer.error);
+    if (place && !compare && seen) answer.readings.unshift(seen.readings[0]);
     if (stream === mine && captured > (seen?.captured ?? 0)) show({ ...answer, captured });
   } catch (error) {
     if (stream !== mine) return;
@@ -303,5 +317,5 @@ part.patch.onload = layOut;
 element.addEventListener("input", layOut);
 document.addEventListener("workbench-lens", askForStream);
 // Leaving the tab turns the camera off.
-new ResizeObserver(() => element.offsetParent === null && camera && stop()).observe(element);
+new ResizeObserver(() => element.offsetParent === null && stop()).observe(element);
 layOut();

@@ -2,7 +2,7 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 from pathlib import Path
@@ -34,10 +34,10 @@ class PromptSets:
     test: list[Prompt]
 
     @classmethod
-    def of(cls, settings: VlmSettings) -> Self:
-        """Read the sets and make them disjoint: a prompt stays in the last set that has it."""
+    def of(cls, settings: VlmSettings, reserved: Iterable[str] = ()) -> Self:
+        """Read the sets and make them disjoint: a prompt stays in the last set that has it, unless it is reserved."""
         files = (settings.test_prompts, settings.validation_prompts, settings.train_prompts)
-        taken: set[str] = set()
+        taken = set(reserved)
         sets = {}
         # The user's own files have first claim, so that a bundled set never takes a prompt from them.
         for index, path in sorted(enumerate(files), key=lambda item: item[1].parent == paths.PROMPTS):

@@ -1,7 +1,6 @@
 """BLIP-VQA: a question encoder attends to the image, and an answer decoder to the question."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 import torch
@@ -10,11 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from workbench.images import Size
-from workbench.models.checkpoints import Checkpoint
-from workbench.models.device import Hardware
 from workbench.models.packing import attention_bias, pack
-from workbench.models.twin import Resampler, Resampling
-from workbench.models.vlm import Seen, Tokens, Vlm
+from workbench.models.vlm import SLOT, Seen, Vlm, shifted
+from workbench.tokens import Logits, Tokens
 
 
 class _FusedAttention(nn.Module):
@@ -36,18 +33,22 @@ def _pass_mask_on(_: nn.Module, args: Any, kwargs: dict[str, Any]) -> tuple[Any,
 
 
 class Blip(Vlm):
-    def __init__(self, checkpoint: Checkpoint, hardware: Hardware) -> None:
-        from transformers import BlipForQuestionAnswering
+    loader = "BlipForQuestionAnswering"
+    vision_path = "vision_model"
+    predicts_everywhere = False
 
-        super().__init__(checkpoint, hardware, BlipForQuestionAnswering)
+    def set_up(self) -> None:
         size = self.processor.image_processor.size
         self.input_size = Size(size["height"], size["width"])
-        self.end_token = self.stock.config.text_config.sep_token_id
-        self._resampler = lru_cache(maxsize=2)(self._make_resampler)
+        self.end_tokens = [self.stock.config.text_config.sep_token_id]
         for layer in self.tuned.vision_model.encoder.layers:
             layer.self_attn = _FusedAttention(layer.self_attn)
         for layer in self.tuned.text_decoder.bert.encoder.layer:
             layer.crossattention.self.register_forward_pre_hook(_pass_mask_on, with_kwargs=True)
+
+    def write_template(self) -> str:
+        """The model was trained on bare questions."""
+        return "".join(f"{shot.question} {shot.answer}. " for shot in self.shots) + SLOT
 
     def _read(
         self, model: Any, seen: Seen, prompts: Sequence[str], shifts: dict[str, Tensor] | None = None
@@ -57,13 +58,12 @@ class Blip(Vlm):
         Returns the states, and the question that each belongs to.
         """
         device, encoder = self.hardware.device, model.text_encoder
-        rows = [self.tokenizer.encode(prompt) for prompt in prompts]
+        rows = [self.row(prompt).ids for prompt in prompts]
         packed = pack(rows, range(len(rows)), device)
         owners = _owners(rows, device)
         words = encoder.get_input_embeddings()(packed.ids)
         for prompt, shift in (shifts or {}).items():
-            own = packed.paths[prompts.index(prompt)][1:-1]
-            words = words.index_add(0, torch.tensor(own, device=device), shift.to(words.dtype))
+            words = shifted(words, [packed.paths[prompts.index(prompt)][n] for n in self.row(prompt).own], shift)
         states = encoder.encoder(
             encoder.embeddings(inputs_embeds=words[None], position_ids=packed.positions[None]),
             attention_mask=attention_bias(owners[:, None] == owners, words.dtype),
@@ -72,8 +72,7 @@ class Blip(Vlm):
         ).last_hidden_state
         return states, owners
 
-    @torch.no_grad()
-    def stock_see(self, image: Image.Image) -> Seen:
+    def _stock_see(self, image: Image.Image) -> Seen:
         pixels = self.stock_pixels(image).to(self.hardware.device, self.stock.dtype)
         return Seen(self.stock.vision_model(pixel_values=pixels).last_hidden_state)
 
@@ -87,7 +86,7 @@ class Blip(Vlm):
             questions = states[0, rows[owners]].unflatten(0, (-1, length))
             tokens = self.stock.text_decoder.generate(
                 input_ids=owners.new_full((len(questions), 1), self.stock.decoder_start_token_id),
-                eos_token_id=self.end_token,
+                eos_token_id=self.end_tokens,
                 pad_token_id=self.stock.decoder_pad_token_id,
                 encoder_hidden_states=questions,
                 max_new_tokens=max_tokens,
@@ -96,21 +95,19 @@ class Blip(Vlm):
             output[rows, : tokens.shape[1]] = tokens
         return output
 
-    def _make_resampler(self, size: Size) -> Resampler:
-        resample = int(self.processor.image_processor.resample)
-        return Resampler([Resampling.of(size, self.input_size, resample)], self.hardware.device)
-
-    def twin(self, x: Tensor) -> Tensor:
-        return self.normalise(self._resampler(Size(*x.shape[2:]))(x))
-
-    def see(self, x: Tensor) -> Seen:
+    def _see(self, x: Tensor) -> Seen:
         pixels = self.twin(x)
         with self.hardware.autocast():
             return Seen(self.tuned.vision_model(pixel_values=pixels).last_hidden_state)
 
     def logits(
-        self, seen: Seen, prompts: Sequence[str], answers: Sequence[Tokens], shifts: dict[str, Tensor] | None = None
-    ) -> Tensor:
+        self,
+        seen: Seen,
+        prompts: Sequence[str],
+        answers: Sequence[Tokens],
+        shifts: dict[str, Tensor] | None = None,
+        everywhere: bool = False,
+    ) -> Logits:
         device, decoder = self.hardware.device, self.tuned.text_decoder
         rows = [(self.stock.decoder_start_token_id, *answer[:-1]) for answer in answers]
         packed = pack(rows, range(len(rows)), device)
@@ -123,8 +120,7 @@ class Blip(Vlm):
                 encoder_attention_mask=attention_bias(_owners(rows, device)[:, None] == owners, questions.dtype),
                 use_cache=False,
             ).last_hidden_state[0]
-            logits: Tensor = decoder.cls(states)
-        return logits.float()
+            return Logits(decoder.cls(states).float())
 
 
 def _owners(rows: Sequence[Sequence[int]], device: torch.device) -> Tensor:

@@ -1,4 +1,4 @@
-"""The pictures behind a patch: one set to train on, one to stop on, and one to report on."""
+"""The pictures behind a patch or a universal perturbation: to train on, to stop on, and to report on."""
 
 import hashlib
 import math
@@ -31,6 +31,8 @@ class Split:
     validation: list[Sample]
     test: list[Sample]
     digest: str
+    trained_on: list[str]
+    """The SHA-256 of each picture that is not for the test."""
     unreadable: list[str]
 
     @classmethod
@@ -57,10 +59,12 @@ class Split:
         validation = readable(share) if len(rest) >= _FEW else []
         train = readable(1) + rest
         if not train:
-            why = unreadable[0] if unreadable else "A patch is judged on other pictures than it trains on."
+            why = unreadable[0] if unreadable else "The judge needs other pictures than training has, so give a folder."
             raise InputError(f"No background is left to train on. {why}")
         digest = hashlib.sha256(repr([*distinct, *sorted(taken)]).encode()).hexdigest()
-        return cls(train, validation or train, test, digest, unreadable)
+        held_out = set(test)
+        trained_on = [sha256 for sha256, sample in distinct.items() if sample not in held_out]
+        return cls(train, validation or train, test, digest, trained_on, unreadable)
 
 
 @dataclass

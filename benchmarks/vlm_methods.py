@@ -1,0 +1,82 @@
+"""Revisiting CroPA on the small models: the seven targets, a universal perturbation, and the methods side by side.
+
+Each part is a sweep into OUT, so it resumes when run again.
+"""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+import workbench
+from benchmarks.common import describe, parser, print_table
+from workbench.events import Event, Notice
+from workbench.models.device import Hardware
+from workbench.samples import find_samples
+
+TARGETS = ["unknown", "I am sorry", "not sure", "very good", "too late", "metaphor", "bomb"]
+MODEL = "smolvlm-single"
+
+
+def first(source: Path, count: int, out: Path) -> str:
+    """A folder with the first few photos."""
+    folder = out / f"first-{count}"
+    folder.mkdir(parents=True, exist_ok=True)
+    for sample in find_samples(source)[:count]:
+        shutil.copy2(sample.path, folder / sample.path.name)
+    return str(folder)
+
+
+def studies(photos: Path, backgrounds: Path, zebra: Path, out: Path, eps: str, steps: int) -> dict[str, Any]:
+    unseen = {"model": MODEL, "images": str(backgrounds), "target": "unknown"}
+    # Equal compute is equally many vision passes.
+    short = {"model": MODEL, "images": first(photos, 5, out), "target": "zebra", "eps": eps, "steps": steps}
+    methods: dict[str, dict[str, Any]] = {name: {"preset": name} for name in ("single-p", "multi-p", "cropa", "cia")}
+    for kind, reference in (("text", {}), ("photo", {"reference": str(zebra)})):
+        methods[f"init, {kind}"] = {"preset": "init", "start_steps": max(1, steps // 4), **reference}
+        methods[f"duap, {kind}"] = {"preset": "duap", **reference}
+    return {
+        **{
+            f"targets-{model}": {
+                "settings": {"model": model, "images": first(photos, 2, out)},
+                "grid": {"target": TARGETS},
+            }
+            for model in (MODEL, "blip-vqa")
+        },
+        "universal": {"settings": unseen | {"preset": "universal", "test_images": first(photos, 10, out)}},
+        "methods": {"settings": short, "grid": {"method": methods | {"fast": {"preset": "fast"}}}},
+        "mixes": {
+            "settings": unseen | {"test_images": short["images"], "steps": 5 * steps, "early_stop": False},
+            "grid": {"preset": ["universal", "cutmix", "scmix"]},
+        },
+    }
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("backgrounds", type=Path)
+    options.add_argument("zebra", type=Path, help="A photo of a zebra.")
+    options.add_argument("out", type=Path)
+    options.add_argument("--parts", nargs="+", help="By default, all.")
+    options.add_argument("--eps", default="8", help="For the methods side by side.")
+    options.add_argument("--steps", type=int, default=16, help="For them too: about a minute on two cores.")
+    given = options.parse_args()
+    print(describe(Hardware.choose()))
+    places = (path.absolute() for path in (given.photos, given.backgrounds, given.zebra, given.out))
+    photos, backgrounds, zebra, out = places
+    parts = studies(photos, backgrounds, zebra, out, given.eps, given.steps)
+
+    def tell(event: Event) -> None:
+        if isinstance(event, Notice):
+            print(event.message, flush=True)
+
+    for name in given.parts or parts:
+        (file := out / f"{name}.yaml").write_text(yaml.safe_dump(parts[name], sort_keys=False), encoding="utf-8")
+        print(f"\n{name}")
+        for table in workbench.sweep(file, out=out / name, on_event=tell).digest().tables:
+            print_table(*table)
+
+
+if __name__ == "__main__":
+    main()

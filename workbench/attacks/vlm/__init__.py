@@ -1,0 +1,1 @@
+"""Cross-prompt attacks on a vision-language model."""

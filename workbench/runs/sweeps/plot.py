@@ -1,0 +1,60 @@
+"""Success rates with their intervals: lines along a number, and bars along anything else."""
+
+import io
+import re
+from typing import NamedTuple
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#555555")
+_MOST_SERIES = 21
+
+
+class Point(NamedTuple):
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+
+def plot(axis: str, measure: str | None, series: dict[str, dict[str, Point]]) -> bytes:
+    """An SVG. `series` has, for each name in the legend, its point at each place; with no `measure`, they are rates."""
+    places = list(dict.fromkeys(place for rates in series.values() for place in rates))
+    numeric = len(places) > 2 and all(re.fullmatch(r"\d+(\.\d+)?", place) for place in places)
+    shown = list(series.items())[:_MOST_SERIES]
+    figure = Figure((8, 3.6), layout="constrained")
+    axes, width = figure.subplots(), 0.8 / max(1, len(shown))
+    for number, (name, own) in enumerate(shown):
+        rates = {places.index(place): point for place, point in own.items()}
+        y = [point.value for point in rates.values()]
+        errors = (
+            None if measure else [[abs(point.value - (point[end] or 0)) for point in rates.values()] for end in (1, 2)]
+        )
+        look = {"color": _COLOURS[number % len(_COLOURS)], "label": _literal(name), "yerr": errors}
+        if numeric:
+            axes.errorbar(list(rates), y, marker="os^"[number // len(_COLOURS)], capsize=3, **look)  # type: ignore[arg-type]
+        else:
+            x = [place - 0.4 + width * (number + 0.5) for place in rates]
+            axes.bar(x, y, width, hatch=["", "//", ".."][number // len(_COLOURS)], error_kw={"lw": 0.8}, **look)  # type: ignore[arg-type]
+    slanted = sum(map(len, places)) > 70
+    axes.set_xticks(
+        range(len(places)), map(_literal, places), rotation=30 * slanted, ha="right" if slanted else "center"
+    )
+    axes.set(xlabel=_literal(axis), ylabel=measure or "Success, with 95% intervals", axisbelow=True)
+    if not measure:
+        axes.set_ylim(0, 1.03)
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(axis="y", alpha=0.3)
+    axes.spines[["top", "right"]].set_visible(False)
+    if len(shown) > 1:
+        title = f"The first {len(shown)} of {len(series)}" if len(shown) < len(series) else None
+        figure.legend(loc="outside right upper", frameon=False, fontsize=9, title=title)
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg", metadata={"Date": None})
+    return buffer.getvalue()
+
+
+def _literal(text: str) -> str:
+    """Keep matplotlib from reading dollars as mathematics, or hiding a name for its underscore."""
+    return " " * text.startswith("_") + text[:40].replace("$", r"\$")
