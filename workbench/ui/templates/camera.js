@@ -6,7 +6,7 @@ const CLIP_MS = 600_000;
 // A second frame may be under way only while answers come this quickly; else it would just wait and grow stale.
 const OVERLAP_MS = 150;
 // The prediction without the virtual patch is renewed only this often, as it costs a second pass.
-const COMPARE_MS = 1000;
+const COMPARE_MS = 400;
 // The large end of the sizes that a patch is trained at.
 const GENEROUS = 1.2;
 
