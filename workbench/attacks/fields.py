@@ -30,7 +30,8 @@ def fields_of(settings: type[Options]) -> list[SettingField]:
         for name, info in settings.model_fields.items()
         if name not in settings.unused
     ]
-    return sorted(fields, key=lambda field: _LAST.index(field.name) if field.name in _LAST else -1)
+    places = {settings.positional: -3, "images": -2} | {name: place for place, name in enumerate(_LAST)}
+    return sorted(fields, key=lambda field: places.get(field.name, -1))
 
 
 def _plain(annotation: Any) -> tuple[type, tuple[str, ...]]:
