@@ -101,12 +101,14 @@ def test_train_while_two_visitors_stream_then_test_and_print(visit, tmp_path):
 
     tab = switch(tab.page, "Test")
     expect(tab.get_by_label("Target class")).to_have_value("banana")
-    tab.locator("#evaluate-images input[type=file]").set_input_files([CAT])
+    read_image(CAT).save(tmp_path / "unseen.png")
+    tab.locator("#evaluate-images input[type=file]").set_input_files([CAT, tmp_path / "unseen.png"])
     tab.get_by_text("More settings").click()
     tab.get_by_label("Placements on each test picture").fill("3")
     tab.get_by_label("Placements at each size").fill("1")
     press(tab, "Test")
     expect(tab.locator(".wb-headline")).to_contain_text("of 3 placements on 1 picture", timeout=ATTACK_MS)
+    expect(tab.get_by_text("Left out: 1 picture that the patch was trained on")).to_be_visible()
     expect(tab.locator(".wb-heat span")).to_have_count(25)
 
     tab = switch(tab.page, "Print")
