@@ -86,7 +86,7 @@ def test_a_broken_preset_file(tmp_path, text, sentence):
 
 @given(
     target=st.none() | st.text(st.characters(codec="utf-8"), min_size=1, max_size=12).filter(str.strip),
-    preset=st.sampled_from(["fast", "cropa", "multi-p", "duap", "scmix"]),
+    preset=st.sampled_from(["fast", "cropa", "multi-p", "duap", "single-p"]),
     changes=st.fixed_dictionaries(
         {},
         optional={
