@@ -29,23 +29,37 @@ def first(source: Path, count: int, out: Path) -> str:
 
 
 def studies(photos: Path, backgrounds: Path, zebra: Path, out: Path, eps: str, steps: int) -> dict[str, Any]:
-    unseen = {"model": MODEL, "images": str(backgrounds), "target": "unknown"}
-    # Equal compute is equally many vision passes.
-    short = {"model": MODEL, "images": first(photos, 5, out), "target": "zebra", "eps": eps, "steps": steps}
-    methods: dict[str, dict[str, Any]] = {name: {"preset": name} for name in ("single-p", "multi-p", "cropa", "cia")}
-    for kind, reference in (("text", {}), ("photo", {"reference": str(zebra)})):
-        methods[f"init, {kind}"] = {"preset": "init", "start_steps": max(1, steps // 4), **reference}
-        methods[f"duap, {kind}"] = {"preset": "duap", **reference}
+    exact = {"model": MODEL, "answer_tokens": 4}  # An exact match needs no longer answers than that.
+    unseen = exact | {"images": str(backgrounds), "target": "unknown"}
+    # Equal compute is equally many vision passes. So few need the optimiser of `fast`, and quicker prompt shifts.
+    short = exact | {"images": first(photos, 5, out), "eps": eps, "steps": steps, "any_case": True}
+    short |= {"update": "adam", "relative_step": 0.3, "step_decay": 0.06, "start": "clean"}
+    short |= {"prompt_count": 10, "prompts_per_step": 5}
+    shifts = {"shift_every": 1, "shift_step": 0.02}
+    methods: dict[str, dict[str, Any]] = {
+        "single-p": {"preset": "single-p", "prompt_count": 1},
+        "multi-p": {"preset": "multi-p"},
+        "cropa": {"preset": "cropa", **shifts},
+        "init": {"preset": "init", "start": "semantic", "start_steps": max(1, steps // 4), **shifts},
+        "duap": {"preset": "duap", **shifts},
+        "cia": {"preset": "cia"},
+        "multi-p, lettering": {"preset": "multi-p", "start": "lettering"},
+    }
+    pictured = {"cropa": methods["cropa"]} | {n: methods[n] | {"reference": str(zebra)} for n in ("init", "duap")}
     return {
         **{
             f"targets-{model}": {
-                "settings": {"model": model, "images": first(photos, 2, out)},
+                "settings": exact | {"model": model, "images": first(photos, 2, out)},
                 "grid": {"target": TARGETS},
             }
             for model in (MODEL, "blip-vqa")
         },
         "universal": {"settings": unseen | {"preset": "universal", "test_images": first(photos, 10, out)}},
-        "methods": {"settings": short, "grid": {"method": methods | {"fast": {"preset": "fast"}}}},
+        "methods": {"settings": short | {"target": "unknown"}, "grid": {"method": methods}},
+        "zebra": {
+            "settings": short | {"target": "zebra", "images": first(photos, 2, out), "steps": 2 * steps},
+            "grid": {"method": pictured},
+        },
         "mixes": {
             "settings": unseen | {"test_images": short["images"], "steps": 5 * steps, "early_stop": False},
             "grid": {"preset": ["universal", "cutmix", "scmix"]},
@@ -59,8 +73,8 @@ def main() -> None:
     options.add_argument("zebra", type=Path, help="A photo of a zebra.")
     options.add_argument("out", type=Path)
     options.add_argument("--parts", nargs="+", help="By default, all.")
-    options.add_argument("--eps", default="8", help="For the methods side by side.")
-    options.add_argument("--steps", type=int, default=16, help="For them too: about a minute on two cores.")
+    options.add_argument("--eps", default="16", help="For the methods side by side.")
+    options.add_argument("--steps", type=int, default=8, help="For them too: about a minute on one core.")
     given = options.parse_args()
     print(describe(Hardware.choose()))
     places = (path.absolute() for path in (given.photos, given.backgrounds, given.zebra, given.out))
