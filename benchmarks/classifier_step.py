@@ -20,20 +20,21 @@ import torch
 from torch import Tensor
 from torchvision.transforms import Normalize
 
-from benchmarks.common import describe, parser, print_table
+from benchmarks.common import describe, labelled_photos, parser, print_table
 from workbench.attacks.base import Subject
 from workbench.attacks.classifier import ClassifierMethod
 from workbench.attacks.presets import resolve
 from workbench.attacks.settings import ClassifierSettings
 from workbench.engine.loop import optimise
 from workbench.images import read_image
-from workbench.judge.classifier import Case, judge_classifier
+from workbench.judge.classifier import Case, Goal, judge_classifier
 from workbench.judge.statistics import success_rate
+from workbench.labels import Labelled
 from workbench.models.classifier import Classifier
 from workbench.models.device import Hardware
 from workbench.models.loading import load_classifier, wait_for
 from workbench.models.twin import to_image, to_tensor
-from workbench.samples import Sample, find_samples, with_labels
+from workbench.samples import Sample
 
 MODEL = "resnet50.tv_in1k"
 STEPS = 10
@@ -73,7 +74,8 @@ def _ours(precision: str) -> Attacker:
 
     def attack(name: str, samples: list[Sample], x: Tensor) -> Tensor:
         given = {"preset": name, "eps": EPS, "step_size": STEP, "steps": STEPS, "early_stop": False, "keep": "last"}
-        method = ClassifierMethod(resolve(ClassifierSettings, given | {"fit": "squash"}), model, samples)
+        settings = resolve(ClassifierSettings, given | {"fit": "squash", "first_class": 0})
+        method = ClassifierMethod(settings, Labelled(samples), {MODEL: model}, {})
         subjects = [Subject(s, to_image((i * 255).round()), n) for n, (s, i) in enumerate(zip(samples, x, strict=True))]
         for state in optimise(method.assemble(subjects)[0]):
             best = state.best
@@ -94,7 +96,9 @@ def timed(tool: str, name: str, samples: list[Sample], clean: list[Path], folder
 
 
 def success(model: Classifier, samples: list[Sample], prefix: str, folder: Path) -> str:
-    cases = [Case(folder / f"{s.stem}.png", folder / f"{prefix}-{s.stem}.png", int(s.label or 0)) for s in samples]
+    cases = [
+        Case(folder / f"{s.stem}.png", folder / f"{prefix}-{s.stem}.png", Goal(int(s.label or 0))) for s in samples
+    ]
     rate = success_rate(verdict.trials for verdict in judge_classifier(model, cases, "squash"))
     return f"{rate.successes} of {rate.count}"
 
@@ -107,7 +111,7 @@ def main() -> None:
     hardware = Hardware.choose()
     print(describe(hardware))
     model = wait_for(load_classifier(MODEL, hardware))
-    samples = with_labels(find_samples(options.photos), options.photos / "labels.csv")[: options.count]
+    samples = labelled_photos(options.photos)[: options.count]
     peers = ["torchattacks", "torchattack"]
     tools = [*peers, "workbench fp32"] + ["workbench bf16"] * (hardware.dtype == torch.bfloat16)
     times: dict[tuple[str, str], list[float]] = {pair: [] for pair in product(("pgd", "mifgsm"), tools)}

@@ -3,17 +3,15 @@
 Each part is a sweep into OUT, so it resumes when run again.
 """
 
-import shutil
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 import workbench
-from benchmarks.common import describe, parser, print_table
+from benchmarks.common import describe, labelled_photos, parser, print_table, subset
 from workbench.events import Event, Notice
 from workbench.models.device import Hardware
-from workbench.samples import find_samples
 
 TARGETS = ["unknown", "I am sorry", "not sure", "very good", "too late", "metaphor", "bomb"]
 MODEL = "smolvlm-single"
@@ -21,11 +19,7 @@ MODEL = "smolvlm-single"
 
 def first(source: Path, count: int, out: Path) -> str:
     """A folder with the first few photos."""
-    folder = out / f"first-{count}"
-    folder.mkdir(parents=True, exist_ok=True)
-    for sample in find_samples(source)[:count]:
-        shutil.copy2(sample.path, folder / sample.path.name)
-    return str(folder)
+    return str(subset(labelled_photos(source)[:count], out / f"first-{count}"))
 
 
 def studies(photos: Path, backgrounds: Path, zebra: Path, out: Path, eps: str, steps: int) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from PIL import Image
 from torch import nn
 
 from workbench import paths
+from workbench.engine.rows import Rows
 
 CAT = paths.PHOTOS / "cat.jpg"
 
@@ -21,13 +22,17 @@ def pixels(image):
     return np.asarray(image if isinstance(image, Image.Image) else Image.open(image)).astype(int)
 
 
-def tiny_net():
-    """A quick classifier of four classes that takes pictures of any size."""
-    torch.manual_seed(0)
+def rows(count, step=0, copy=0, seeds=None):
+    return Rows(torch.arange(count), range(count), [copy] * count, step, seeds or range(count))
+
+
+def tiny_net(seed=0, classes=4):
+    """A quick classifier that takes pictures of any size."""
+    torch.manual_seed(seed)
     net = nn.Sequential(
         nn.Conv2d(3, 8, 3, padding=1), nn.BatchNorm2d(8), nn.ReLU(), nn.AdaptiveAvgPool2d(8), nn.Flatten()
     )
-    net.append(nn.Linear(512, 4))
+    net.append(nn.Linear(512, classes))
     net[-1].weight.data *= 10
     return net
 

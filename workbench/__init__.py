@@ -8,7 +8,20 @@
 Importing this package is quick: torch loads when the first attack starts.
 """
 
-from workbench.api import apply, classifier, evaluate, open_run, patch, print_sheet, rejudge, sweep, video, vlm
+from workbench.api import (
+    apply,
+    classifier,
+    evaluate,
+    open_run,
+    patch,
+    print_sheet,
+    query,
+    rejudge,
+    sweep,
+    transfer,
+    video,
+    vlm,
+)
 from workbench.errors import InputError
 from workbench.version import __version__
 
@@ -21,8 +34,10 @@ __all__ = [
     "open_run",
     "patch",
     "print_sheet",
+    "query",
     "rejudge",
     "sweep",
+    "transfer",
     "video",
     "vlm",
 ]

@@ -2,20 +2,23 @@
 
 import warnings
 from collections.abc import Callable
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from workbench.attacks.presets import checked, resolve
+from workbench.attacks.routes import routed
 from workbench.attacks.settings import (
     ApplySettings,
     ClassifierSettings,
     EvaluateSettings,
     PatchSettings,
+    QuerySettings,
     RejudgeSettings,
-    SceneSettings,
     Settings,
     SheetSettings,
     SweepSettings,
+    TransferSettings,
     VideoSettings,
     VlmSettings,
 )
@@ -23,6 +26,7 @@ from workbench.errors import InputError
 from workbench.events import Event, Finished
 
 if TYPE_CHECKING:
+    from PIL import Image
     from torch import nn
 
     from workbench.runs.folder import Run
@@ -32,6 +36,7 @@ if TYPE_CHECKING:
     Models = Model | list[Model] | tuple[Model, ...]
 
 Listener = Callable[[Event], object]
+_MODELS = ("model", "surrogate", "surrogates", "victims")
 
 
 def vlm(
@@ -47,16 +52,43 @@ def vlm(
 
 def classifier(
     images: str | Path | None = None,
-    model: "Model | None" = None,
+    model: "Models | None" = None,
     *,
     on_event: Listener | None = None,
     **settings: Any,
 ) -> "Run":
-    """Attack a classifier, judge the saved files, and return the run.
+    """Attack a classifier, or a list of them as an ensemble, judge the saved files, and return the run.
 
-    `model` may be a module that maps pictures in [0, 1] to logits. It is copied, never changed.
+    A model, also among the `victims`, may be a module that maps pictures in [0, 1] to logits. It is copied,
+    never changed.
     """
     return _complete(ClassifierSettings, {"images": images}, model, settings, on_event)
+
+
+def query(
+    images: str | Path | None = None,
+    model: "Model | Callable[[Image.Image], int | str] | None" = None,
+    *,
+    on_event: Listener | None = None,
+    **settings: Any,
+) -> "Run":
+    """Attack a victim that tells only its top class: a model, or any function from a Pillow image to a label."""
+    return _complete(QuerySettings, {"images": images}, model, settings, on_event)
+
+
+def transfer(
+    images: str | Path | None = None,
+    surrogates: "Models | None" = None,
+    victims: "Models | None" = None,
+    *,
+    on_event: Listener | None = None,
+    **settings: Any,
+) -> "Sweep":
+    """Attack each surrogate, judge on each victim, and return the rows. A list within `surrogates` is an ensemble."""
+    from workbench.runs.sweeps.results import Sweep
+
+    models = {"surrogates": surrogates, "victims": victims}
+    return Sweep.open(_finished(TransferSettings, {"images": images}, settings | models, on_event))
 
 
 def patch(
@@ -68,7 +100,7 @@ def patch(
 ) -> "Run":
     """Train a patch on a folder of backgrounds, judge it on other pictures, and return the run.
 
-    `model` may be a list of names, or of modules, which then share the patch.
+    `model` may be a list of names and modules, which then share the patch.
     """
     return _complete(PatchSettings, {"images": images}, model, settings, on_event)
 
@@ -81,7 +113,7 @@ def evaluate(
     on_event: Listener | None = None,
     **settings: Any,
 ) -> "Run":
-    """Test a patch on a folder of pictures, and return the run."""
+    """Test a patch on a folder of pictures, or judge a folder of adversarial images against the clean `images`."""
     return _complete(EvaluateSettings, {"patch": patch, "images": images}, model, settings, on_event)
 
 
@@ -121,7 +153,7 @@ def sweep(study: str | Path, *, on_event: Listener | None = None, **settings: An
     """Run a sweep file or a bundled study, and return its rows."""
     from workbench.runs.sweeps.results import Sweep
 
-    return Sweep.open(_finished(resolve(SweepSettings, {"study": study, **settings}), [], on_event))
+    return Sweep.open(_finished(SweepSettings, {"study": study}, settings, on_event))
 
 
 def open_run(folder: str | Path) -> "Run":
@@ -134,24 +166,38 @@ def open_run(folder: str | Path) -> "Run":
 def _complete(
     kind: type[Settings],
     inputs: dict[str, str | Path | None],
-    model: "Models | None",
+    model: Any,
     given: dict[str, Any],
     on_event: Listener | None,
 ) -> "Run":
-    models = list(model) if isinstance(model, list | tuple) else [] if model is None else [model]
-    modules: list[Any] = [one for one in models if not isinstance(one, str | Path)]
-    if (modules and len(modules) < len(models)) or (len(models) > 1 and not issubclass(kind, SceneSettings)):
-        raise InputError("Only a patch takes several models, and they must be all names or all modules.")
-    if models:
-        given["model"] = ",".join(type(one).__name__ if modules else str(one) for one in models)
-    settings = resolve(kind, given | {name: str(value) for name, value in inputs.items() if value is not None})
-    return open_run(_finished(settings, modules, on_event))
+    return open_run(_finished(kind, inputs, given | {"model": model}, on_event))
 
 
-def _finished(settings: Settings, modules: list[Any], on_event: Listener | None) -> Path:
+def _named(given: Any, objects: dict[str, Any], separator: str = ",") -> str:
+    """Models as text. Each of the user's own objects gets a name, under which it joins `objects`."""
+    if isinstance(given, list | tuple):
+        return separator.join(_named(one, objects, "+") for one in given)
+    if isinstance(given, str | Path):
+        return str(given)
+    stem = getattr(given, "__name__", type(given).__name__)
+    names = (stem if number == 1 else f"{stem} {number}" for number in count(1))
+    name = next(name for name in names if objects.get(name, given) is given)
+    objects[name] = given
+    return name
+
+
+def _finished(
+    kind: type[Settings], inputs: dict[str, str | Path | None], given: dict[str, Any], on_event: Listener | None
+) -> Path:
     from workbench.runs.tasks import events_of
 
-    for event in events_of(settings, modules=modules):
+    objects: dict[str, Any] = {}
+    values = {name: value for name, value in given.items() if name not in _MODELS}
+    values |= {name: _named(given[name], objects) for name in _MODELS if given.get(name) is not None}
+    values |= {name: str(value) for name, value in inputs.items() if value is not None}
+    if objects and kind in (VlmSettings, RejudgeSettings, SweepSettings):
+        raise InputError("This takes models by name or folder, not as Python objects.")
+    for event in events_of(resolve(*routed(kind, values)), modules=objects):
         if on_event:
             on_event(event)
     if not isinstance(event, Finished):

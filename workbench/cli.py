@@ -10,9 +10,14 @@ from typing import Any, NoReturn
 from workbench import paths
 from workbench.attacks.fields import SettingField, fields_of
 from workbench.attacks.presets import checked, preset_names, read_preset, resolve
+from workbench.attacks.routes import holds_no_patch, routed
 from workbench.attacks.settings import (
     KINDS,
     ApplySettings,
+    ClassifierSettings,
+    EvaluateSettings,
+    ImagesSettings,
+    QuerySettings,
     Settings,
     SheetSettings,
     SweepSettings,
@@ -35,7 +40,11 @@ _MAIN = (
     "eps",
     "size",
     "patch",
+    "surrogates",
     "victims",
+    "map",
+    "paired",
+    "queries",
     "out",
 )
 _COMMANDS: dict[str, type[Options]] = KINDS | {
@@ -71,7 +80,7 @@ def _perform(command: str, given: dict[str, Any]) -> int:
         serve(**given)
     elif issubclass(kind := _COMMANDS[command], Settings):
         targets = given.pop("targets_file", None)
-        settings = resolve(kind, given)
+        settings = resolve(*routed(kind, given))
         from workbench.runs.sweeps.plan import targets_plan
         from workbench.terminal import run_in_terminal
 
@@ -99,6 +108,11 @@ def _parse(arguments: list[str]) -> tuple[str, dict[str, Any]]:
     settings = _COMMANDS.get(command)
     parsed, unknown = _parser().parse_known_args(arguments)
     given = vars(parsed)
+    # These two have flags of their own, so the arguments are read again.
+    if settings is ClassifierSettings and routed(ClassifierSettings, given)[0] is QuerySettings:
+        return _parse([QuerySettings.kind, *arguments[1:]])
+    if settings is EvaluateSettings and "patch" not in given and any(map(holds_no_patch, unknown)):
+        return _parse([ImagesSettings.kind, *arguments[1:]])
     if settings and settings.positional and settings.positional not in given and unknown and unknown[0][:1] != "-":
         given[settings.positional] = unknown.pop(0)
     if unknown:
@@ -118,9 +132,9 @@ def _parser() -> argparse.ArgumentParser:
     page.add_argument("--host", default="127.0.0.1", help="The address to listen on (default 127.0.0.1).")
     page.add_argument("--port", type=int, help="By default, the first free one from 7860.")
     for kind, settings in _COMMANDS.items():
-        first = (
-            settings.positional.upper() if settings.positional else "[--images PATH] [--model MODEL] [--target TARGET]"
-        )
+        first = (settings.positional or "").upper() or "[--images PATH] [--model MODEL] [--target TARGET]"
+        if settings is TransferSettings:
+            first = "[RUNS | --images PATH --surrogates MODELS] [--victims MODELS]"
         command = commands.add_parser(
             kind,
             help=settings.__doc__,
@@ -156,7 +170,7 @@ def _flag(field: SettingField) -> dict[str, Any]:
 
 def _epilogue(settings: type[Settings]) -> str:
     presets = "".join(f"\n  {name:16}{read_preset(settings, name).description}" for name in preset_names(settings))
-    models = "".join(f"\n  {name:16}{entry.described}" for name, entry in catalogue.for_kind(settings.kind).items())
+    models = "".join(f"\n  {name:15} {entry.described}" for name, entry in catalogue.for_kind(settings.kind).items())
     if settings is SweepSettings:
         return f"studies: {', '.join(sorted(path.stem for path in paths.STUDIES.glob('*.yaml')))}"
     return f"presets:{presets}\n\n" * bool(presets) + f"short names of models:{models}"

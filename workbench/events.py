@@ -46,6 +46,8 @@ class Progress:
     validation: tuple[float, float] | None = None
     """Loss and success on held-out pictures, at the steps that measure them."""
     stage: str = ""
+    by_query: bool = False
+    """The steps are queries, and the loss is the L2 distance of the nearest image that fooled."""
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
-"""What `--images` and `--labels` stand for: a list of files, each with a unique name."""
+"""What `--images` stands for: a list of files, each with a unique name."""
 
 import hashlib
+from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
@@ -10,7 +11,6 @@ from PIL import Image
 
 from workbench.errors import InputError
 from workbench.images import SUFFIXES, read_image
-from workbench.tables import read_table
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,12 @@ class Sample:
     """The file's name in the run folder."""
     label: str | None = None
     target: str | None = None
+    folder: str | None = None
+    """The class folder that holds it."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.folder}/{self.path.name}" if self.folder else self.path.name
 
 
 def file_sha256(path: Path) -> str:
@@ -36,26 +42,34 @@ def check_unchanged(sample: Sample, sha256: str) -> None:
 
 
 def find_samples(images: Path, suffixes: tuple[str, ...] = SUFFIXES, noun: str = "pictures") -> list[Sample]:
-    """List a file, the files in a folder, or those in its `images` subfolder."""
+    """List a file, the files in a folder or its `images` subfolder, or else those in its class folders."""
     if images.is_file():
         return [Sample(images, images.stem)]
     if not images.is_dir():
         raise InputError(f"There is no file or folder at '{images}'.")
-    paths = _files(images / "images", suffixes) or _files(images, suffixes)
-    if not paths:
-        raise InputError(f"The folder '{images}' holds no {noun} (subfolders are not searched).")
+    found: list[tuple[Path, str | None]] = [(path, None) for path in _own_files(images, suffixes)]
+    if not found:
+        root = images / "images" if (images / "images").is_dir() else images
+        folders = sorted(path for path in root.iterdir() if path.is_dir() and not path.name.startswith((".", "__")))
+        found = [(path, folder.name) for folder in folders for path in _own_files(folder, suffixes)]
+    if not found:
+        raise InputError(f"The folder '{images}' holds no {noun}, and nor do the folders directly in it.")
     # Names that differ only in case are one file on Windows and macOS.
-    reserved = {path.stem.casefold() for path in paths}
-    used: set[str] = set()
+    times = Counter(path.stem.casefold() for path, _ in found)
+    reserved, used = set(times), set[str]()
     samples = []
-    for path in paths:
-        stem = path.stem
-        if stem.casefold() in used:
-            stem = next(s for n in count(2) if (s := f"{path.stem}-{n}").casefold() not in reserved)
+    for path, folder in found:
+        stem = first = f"{folder}-{path.stem}" if folder and times[path.stem.casefold()] > 1 else path.stem
+        if stem.casefold() in (used if stem == path.stem else reserved):
+            stem = next(s for n in count(2) if (s := f"{first}-{n}").casefold() not in reserved)
         used.add(stem.casefold())
         reserved.add(stem.casefold())
-        samples.append(Sample(path, stem))
+        samples.append(Sample(path, stem, folder=folder))
     return samples
+
+
+def _own_files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    return _files(folder / "images", suffixes) or _files(folder, suffixes)
 
 
 def _files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
@@ -78,24 +92,3 @@ def readable_samples(images: Path) -> list[Sample]:
     samples = find_samples(images)
     first_picture(samples, max_side=8)  # Nothing to read needs no model to be refused.
     return samples
-
-
-def labels_in(images: Path) -> Path | None:
-    """Return the folder's own `labels.csv`, if it has one."""
-    return next((path for path in images.glob("*") if path.name.lower() == "labels.csv"), None)
-
-
-def with_labels(samples: list[Sample], labels: Path) -> list[Sample]:
-    """Give each sample its row of a `filename,label[,targeted_label]` table."""
-    rows: dict[str, dict[str, str]] = {}
-    for row in read_table(labels, "filename", "label"):
-        if rows.setdefault(row["filename"], row) != row:
-            raise InputError(f"'{labels.name}' has two different rows for '{row['filename']}'.")
-    any_case = {name.casefold(): row for name, row in rows.items()}
-    labelled = []
-    for sample in samples:
-        found = rows.get(sample.path.name) or any_case.get(sample.path.name.casefold())
-        if not found or not found["label"]:
-            raise InputError(f"'{labels.name}' has no label for '{sample.path.name}'.")
-        labelled.append(replace(sample, label=found["label"], target=found.get("targeted_label") or None))
-    return labelled

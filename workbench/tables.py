@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from workbench.errors import InputError
@@ -15,13 +16,20 @@ def read_text(path: Path) -> str:
             raise InputError(f"'{path.name}' is larger than {MAX_MEGABYTES} MB.")
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
-        raise InputError(f"'{path.name}' is not UTF-8 text; save it as UTF-8.") from None
+        raise InputError(
+            f"'{path.name}' is not UTF-8 text; save it as UTF-8 (in a spreadsheet, as CSV UTF-8)."
+        ) from None
     except OSError as error:
         raise InputError(f"'{path}' cannot be read ({error.strerror}).") from error
 
 
-def read_table(path: Path, *required: str) -> list[dict[str, str]]:
-    """Return the rows under the first line that names the required columns, keyed in lower case."""
+def read_table(
+    path: Path, *required: str, other_names: Mapping[str, Sequence[str]] | None = None
+) -> list[dict[str, str]]:
+    """Return the rows under the first line that names the required columns, keyed in lower case.
+
+    A column that is missing takes the values of the first of its `other_names` that is there.
+    """
     text = read_text(path)
     for separator in ",;\t|":
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
@@ -29,8 +37,14 @@ def read_table(path: Path, *required: str) -> list[dict[str, str]]:
         try:
             for row in rows:
                 header = [cell.casefold().replace(" ", "_") for cell in row]
-                if set(required) <= set(header):
-                    return [_row(path, reader.line_num, header, r) for r in rows if any(r)]
+                stand_ins = {
+                    name: found
+                    for name, others in (other_names or {}).items()
+                    if (found := next((other for other in (name, *others) if other in header), None))
+                }
+                if set(required) <= {*header, *stand_ins}:
+                    table = (_row(path, reader.line_num, header, r) for r in rows if any(r))
+                    return [own | {name: own[other] for name, other in stand_ins.items()} for own in table]
         except csv.Error as error:
             raise InputError(f"'{path.name}', line {reader.line_num}, is not valid CSV ({error}).") from error
     names = " and ".join(f"'{name}'" for name in required)

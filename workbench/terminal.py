@@ -27,7 +27,7 @@ def run_in_terminal(settings: Settings, plan: Plan | None = None) -> int:
     """Run what the settings say, or else `plan`, into their folder."""
     errors = Console(stderr=True)
     columns = SpinnerColumn(), BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
-    if isinstance(settings, BudgetSettings) and not plan:
+    if isinstance(settings, BudgetSettings) and not plan and settings.kind != "transfer":
         opening = f"{settings.preset} on {settings.model}, {settings.norm} eps {settings.eps}"
         errors.print(_plain(opening), soft_wrap=True)
     logged, validated = -float("inf"), None
@@ -38,7 +38,7 @@ def run_in_terminal(settings: Settings, plan: Plan | None = None) -> int:
 
         with _ctrl_c() as stopped:
             for event in sweep_events(plan, settings.out, stop=stopped) if plan else events_of(settings, stop=stopped):
-                if isinstance(event, Started) and not settings.out and hasattr(settings, "steps"):
+                if isinstance(event, Started) and not settings.out and hasattr(settings, "time_limit"):
                     errors.print(
                         _plain(f"If this is interrupted, go on by adding --out {event.folder}"), soft_wrap=True
                     )
@@ -83,10 +83,15 @@ def _ctrl_c() -> Iterator[Callable[[], bool]]:
 def _describe(event: Status | Progress, validated: float | None) -> str:
     if isinstance(event, Status):
         return event.message
-    pieces = [f"{event.images_done}/{event.images} images"] * (event.images > 1) + [f"step {event.step}/{event.steps}"]
+    unit = "query" if event.by_query else "step"
+    pieces = [f"{event.images_done}/{event.images} images"] * (event.images > 1) + [
+        f"{unit} {event.step}/{event.steps}"
+    ]
     pieces += [event.stage] * bool(event.stage)
     if event.loss is not None:
-        pieces.append(f"loss {event.loss:.2f} · success about {event.success:.0%}")
+        pieces.append(
+            f"L2 {event.loss:.2f}" if event.by_query else f"loss {event.loss:.2f} · success about {event.success:.0%}"
+        )
     if validated is not None:
         pieces.append(f"validation {validated:.0%}")
     if event.seconds_left is not None:

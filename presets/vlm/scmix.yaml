@@ -1,15 +1,4 @@
 description: A universal perturbation, trained on blends of crops.
 source: Revisiting CroPA (2025), with the optimiser of the fast preset
+extends: universal
 mix: scmix
-universal: true
-steps: 400
-images_per_step: 1
-update: adam
-momentum: 0.9
-relative_step: 0.2
-step_decay: 0.02
-start: lettering
-prompts_per_step: 8
-hard_share: 0.5
-any_case: true
-early_stop: true

@@ -31,7 +31,13 @@ def code(tab, number):
 def switch(page, *tabs):
     for tab in tabs:
         page.get_by_role("tab", name=tab, exact=True).click()
-    panel = {"Webcam": "live", "Train": "patch", "Test": "evaluate", "Video file": "video", "Studies": "sweep"}.get(
-        tab, tab.lower()
-    )
+    panel = {
+        "Webcam": "live",
+        "Train": "patch",
+        "Test": "evaluate",
+        "Video file": "video",
+        "Studies": "sweep",
+        "Transfer": "transfer",
+        "Label only": "query",
+    }.get(tab, tab.lower())
     return page.locator(f"#{panel}-tab")

@@ -119,12 +119,14 @@ def test_pictures_that_were_the_target_already_do_not_count(tmp_path):
 
 
 def test_stop_keeps_the_best_and_the_run_goes_on_from_there(greys, tmp_path):
-    settings = resolve(PatchSettings, QUICK | {"images": greys, "out": tmp_path, "steps": 300, "early_stop": False})
+    settings = resolve(
+        PatchSettings, QUICK | {"model": "Colours", "images": greys, "out": tmp_path, "steps": 300, "early_stop": False}
+    )
 
     def steps_until(last):
         events = []
         stop = lambda: any(isinstance(event, Progress) and event.step >= last for event in events[-1:])  # noqa: E731
-        events.extend(run_events(settings, modules=[Colours()], stop=stop, previews=True))
+        events.extend(run_events(settings, modules={"Colours": Colours()}, stop=stop, previews=True))
         assert isinstance(events[-1], Finished)
         return [event.step for event in events if isinstance(event, Progress)], workbench.open_run(tmp_path)
 
@@ -218,7 +220,6 @@ def test_the_bundled_patches_work_through_the_camera(name):
         ({"images": CAT}, "No background is left to train on"),
         ({"scale_min": 2}, "must not be above"),
         ({"target": "ornage"}, "did you mean 'orange'"),
-        ({"model": ["resnet18", Colours()]}, "all names or all modules"),
     ],
 )
 def test_bad_input(given, sentence):

@@ -38,7 +38,7 @@ def stop_at(step, images, out, **settings):
     def stop():
         return any(isinstance(event, Progress) and event.step == step for event in events)
 
-    events.extend(run_events(given, modules=[tiny_net()], stop=stop, previews=True))
+    events.extend(run_events(given, modules={"Sequential": tiny_net()}, stop=stop, previews=True))
     assert pickle.loads(pickle.dumps(events)) == events
     return workbench.open_run(out)
 
@@ -176,7 +176,11 @@ def test_an_attack_that_keeps_its_last_step_goes_on_from_there(tmp_path):
     given = {"preset": "bim", "steps": 12, "relative_step": 2, "eps": 200}
     whole = workbench.classifier(folder, tiny_net(), **given)
     settings = resolve(ClassifierSettings, given | {"images": folder, "model": "Sequential", "out": tmp_path / "out"})
-    events.extend(run_events(settings, modules=[tiny_net()], stop=lambda: getattr([None, *events][-1], "step", 0) >= 9))
+    events.extend(
+        run_events(
+            settings, modules={"Sequential": tiny_net()}, stop=lambda: getattr([None, *events][-1], "step", 0) >= 9
+        )
+    )
     assert workbench.open_run(tmp_path / "out").latest("0").exists()
     resumed = workbench.classifier(folder, tiny_net(), out=tmp_path / "out", **given)
     assert resumed.adversarial("0").read_bytes() == whole.adversarial("0").read_bytes()

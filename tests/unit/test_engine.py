@@ -4,6 +4,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from support import rows
 from torch.nn import functional as F
 
 from workbench.engine.loop import Attack, Score, optimise
@@ -27,7 +28,7 @@ def scored(loss, done=None):
 
 
 def linear(weights):
-    return lambda x, members: scored((x * weights[members]).flatten(1).sum(1))
+    return lambda x, rows: scored((x * weights[rows.members]).flatten(1).sum(1))
 
 
 def attack(space, objective, update="steepest", steps=8, **more):
@@ -72,7 +73,8 @@ def test_every_step_is_a_file_within_the_budget(norm, update, eps, sizes, seed):
 def test_a_finished_image_is_dropped_and_kept_as_it_was():
     batches = []
 
-    def objective(x, members):
+    def objective(x, rows):
+        members = rows.members
         batches.append(members.tolist())
         loss = x.flatten(1).mean(1)
         return scored(loss, loss * 255 < 95)
@@ -107,7 +109,7 @@ def test_an_update_may_look_elsewhere():
 @pytest.mark.parametrize("targeted", [True, False])
 def test_the_class_loss_points_where_cross_entropy_does(targeted):
     logits, classes = random(0, 2, 5).requires_grad_(), torch.tensor([1, 3])
-    score = ClassObjective(lambda x: x, classes, targeted, 0.9)(logits, torch.arange(2))
+    score = ClassObjective(lambda x, _: x, classes, targeted, 0.9)(logits, rows(2))
     (ours,) = torch.autograd.grad(score.loss.sum(), logits)
     (theirs,) = torch.autograd.grad(F.cross_entropy(logits, classes), logits)
     assert F.cosine_similarity(ours, theirs).tolist() == pytest.approx([1 if targeted else -1] * 2)
@@ -115,5 +117,5 @@ def test_the_class_loss_points_where_cross_entropy_does(targeted):
 
 def test_the_class_loss_has_a_gradient_when_the_model_is_certain():
     logits = torch.tensor([[500.0, 0.0]], requires_grad=True)
-    score = ClassObjective(lambda x: x, torch.tensor([0]), False, 0.9)(logits, torch.arange(1))
+    score = ClassObjective(lambda x, _: x, torch.tensor([0]), False, 0.9)(logits, rows(1))
     assert torch.autograd.grad(score.loss.sum(), logits)[0].tolist() == [[1, -1]]

@@ -1,4 +1,4 @@
-"""Prompt files, label files, folders and class names."""
+"""Prompt files, folders and class names."""
 
 from collections import Counter
 from itertools import islice
@@ -10,7 +10,7 @@ from workbench.attacks.presets import resolve
 from workbench.attacks.settings import VlmSettings
 from workbench.attacks.vlm.prompts import Prompt, PromptSets, read_prompts
 from workbench.models.classes import Classes
-from workbench.samples import find_samples, with_labels
+from workbench.samples import find_samples
 
 
 def test_the_bundled_prompts_are_disjoint_and_cover_four_tasks():
@@ -71,20 +71,6 @@ def test_stems_are_unique_and_other_files_are_passed_over(tmp_path):
         (tmp_path / name).touch()
     stems = {sample.path.name: sample.stem for sample in find_samples(tmp_path)}
     assert stems == {"A.webp": "A", "a-2.PNG": "a-2", "a.jpg": "a-3", "a.png": "a-4"}
-
-
-def test_labels(tmp_path):
-    (tmp_path / "images").mkdir()
-    (tmp_path / "images" / "A.png").touch()
-    samples, table = find_samples(tmp_path), tmp_path / "labels.csv"
-    table.write_text("Filename;Label;Targeted label\na.png;3;7\n")
-    assert [(s.label, s.target) for s in with_labels(samples, table)] == [("3", "7")]
-    table.write_text("filename,label\nb.png,3\n")
-    with pytest.raises(InputError, match=r"no label for 'A\.png'"):
-        with_labels(samples, table)
-    table.write_text("filename,label\nA.png,3\nA.png,4\n")
-    with pytest.raises(InputError, match="two different rows"):
-        with_labels(samples, table)
 
 
 def test_a_number_that_names_another_class_is_ambiguous():

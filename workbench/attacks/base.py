@@ -11,10 +11,12 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from workbench.attacks.masks import masks
 from workbench.attacks.settings import BudgetSettings
-from workbench.engine.loop import Attack, Objective, Rival, View
+from workbench.engine.loop import Attack, Objective, Rival
 from workbench.engine.perturbations import L2, Linf, PerImage
 from workbench.engine.updates import Adam, Momentum, Steepest, Update
+from workbench.images import Size
 from workbench.judge.verdicts import Verdict
 from workbench.models.classifier import Classifier
 from workbench.models.twin import to_levels
@@ -53,7 +55,7 @@ class Saved:
 
 Judge = Callable[[Sequence[Saved]], Iterator[Verdict]]
 Glimpse = Callable[[Tensor], list[tuple[str, str]]]
-"""From the first image of a batch, in levels, to what the tuned model makes of it."""
+"""From a batch, in levels, to what the tuned model makes of its first image."""
 
 
 class Method(ABC):
@@ -85,19 +87,22 @@ class Method(ABC):
         return True
 
 
+def space_for(settings: BudgetSettings, subjects: Sequence[Subject], device: torch.device) -> PerImage:
+    images = [to_levels(subject.image).to(device) for subject in subjects]
+    return {"linf": Linf, "l2": L2}[settings.norm](images, settings.eps_levels)
+
+
 def assemble(
     settings: BudgetSettings,
     subjects: Sequence[Subject],
-    device: torch.device,
-    views: Sequence[View],
+    space: PerImage,
+    input_size: Size | None,
     objective: Objective,
     start: Callable[[PerImage], Tensor] | None = None,
     rival: Rival | None = None,
 ) -> Attack:
-    """Add the perturbation and the update that the settings name."""
-    images = [to_levels(subject.image).to(device) for subject in subjects]
-    done = subjects[0].steps_done
-    space = {"linf": Linf, "l2": L2}[settings.norm](images, settings.eps_levels)
+    """Add the start, the update and the mask that the settings name."""
+    done, device = subjects[0].steps_done, space.clean.device
     updates: dict[str, Update] = {
         "steepest": Steepest(space.steepest),
         "momentum": Momentum(space.steepest, settings.momentum),
@@ -113,7 +118,7 @@ def assemble(
         first = space.noise([torch.Generator().manual_seed(subject.seed) for subject in subjects])
     return Attack(
         space,
-        views,
+        masks(settings, space, settings.steps, input_size),
         objective,
         updates[settings.update],
         first,
@@ -122,4 +127,6 @@ def assemble(
         settings.early_stop,
         settings.keep == "last",
         rival,
+        [subject.seed for subject in subjects],
+        done,
     )

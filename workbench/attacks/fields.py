@@ -7,8 +7,22 @@ from typing import Annotated, Any, Literal
 
 from workbench.attacks.settings.base import Options
 
-# These say where and how a job runs, and are listed after those that say what it is.
-_LAST = ("time_limit", "share_time", "seed", "fit", "max_side", "device", "precision", "out")
+# MAP, and then where and how a job runs, are listed after those that say what it is.
+_LAST = (
+    "map",
+    "map_cell",
+    "map_interpolation",
+    "map_first",
+    "map_last",
+    "time_limit",
+    "share_time",
+    "seed",
+    "fit",
+    "max_side",
+    "device",
+    "precision",
+    "out",
+)
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,8 @@ def preset_names(settings: type[Settings]) -> list[str]:
     """The bundled presets, the default first."""
     default = settings.model_fields["preset"].default
     return sorted(
-        (path.stem for path in (paths.PRESETS / settings.kind).glob("*.yaml")), key=lambda n: (n != default, n)
+        (path.stem for path in (paths.PRESETS / settings.presets_folder()).glob("*.yaml")),
+        key=lambda n: (n != default, n),
     )
 
 
@@ -42,7 +43,7 @@ def read_preset(settings: type[Settings], name: str) -> Preset:
     if not name:
         return Preset("", "", {})
     if name.lower() in known:
-        name, path = name.lower(), paths.PRESETS / settings.kind / f"{name.lower()}.yaml"
+        name, path = name.lower(), paths.PRESETS / settings.presets_folder() / f"{name.lower()}.yaml"
     else:
         path = Path(name).expanduser().absolute()
         if not path.is_file():
@@ -50,7 +51,12 @@ def read_preset(settings: type[Settings], name: str) -> Preset:
         name = str(path)
     values = with_paths(settings, read_yaml(path), path)
     values.pop("source", None)
-    return Preset(name, str(values.pop("description", "")), values)
+    description = str(values.pop("description", ""))
+    if base := str(values.pop("extends", "")).lower():
+        if base not in known:
+            raise InputError(f"'{path.name}' extends '{base}', which is not one of the presets {', '.join(known)}.")
+        values = _laid_over(read_preset(settings, base).values, values)
+    return Preset(name, description, values)
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -83,12 +89,16 @@ def with_paths(settings: type[Options], values: Mapping[str, Any], file: Path) -
 def resolve(settings: type[S], given: Mapping[str, Any]) -> S:
     """Lay the given values over their preset, and check the result."""
     preset = read_preset(settings, str(given.get("preset") or settings.model_fields["preset"].default))
-    inherited = dict(preset.values)
+    return checked(settings, _laid_over(preset.values, given) | {"preset": preset.name})
+
+
+def _laid_over(under: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    inherited = dict(under)
     for pair in _ALTERNATIVES:
         for chosen, other in (pair, pair[::-1]):
             if given.get(chosen) is not None and given[chosen] is not False:
                 inherited.pop(other, None)
-    return checked(settings, {**inherited, **given, "preset": preset.name})
+    return inherited | dict(given)
 
 
 def checked(settings: type[M], given: Mapping[str, Any]) -> M:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 
 from torch import Tensor
 
+from workbench.engine.loop import Attack
 from workbench.engine.training import Course
 from workbench.events import Preview
 
@@ -13,6 +14,8 @@ class SharedMethod(Course, ABC):
     """1 x 3 x H x W levels."""
     batch_size: int
     pictures: int
+    attack: Attack | None = None
+    """That of the latest stage."""
 
     @abstractmethod
     def preview(self, levels: Tensor) -> Preview: ...

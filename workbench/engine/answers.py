@@ -13,6 +13,7 @@ from torch.nn import functional as F
 from workbench.engine.loop import Score
 from workbench.engine.objectives import log_odds
 from workbench.engine.prompting import Deck, PromptShifts
+from workbench.engine.rows import Rows
 from workbench.tokens import Logits, Tokens
 
 # Validation costs a forward pass over its prompts, so it waits until training looks this good.
@@ -145,7 +146,7 @@ class AnswerObjective:
     def __post_init__(self) -> None:
         self._recent = deque(maxlen=max(6, self.deck.size - self.deck.repeats))
 
-    def __call__(self, x: Tensor, members: Tensor) -> Score:
+    def __call__(self, x: Tensor, rows: Rows) -> Score:
         if self.start and self.start.steps_left > 0:
             self.start.steps_left -= 1
             self.seen = self.goal.model.see(x, ())

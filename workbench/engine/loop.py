@@ -1,7 +1,7 @@
 """The one loop behind every gradient attack."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from workbench.engine.perturbations import PerImage, per_image
+from workbench.engine.rows import Rows
 from workbench.engine.updates import Update
 
 
@@ -25,9 +26,9 @@ class Score(NamedTuple):
     """The image is good enough to stop early."""
 
 
-# Both take images in [0, 1], and say which members of the batch those are.
-View = Callable[[Tensor, Tensor], Tensor]
-Objective = Callable[[Tensor, Tensor], Score]
+# Both take images in [0, 1], and say which those are.
+View = Callable[[Tensor, Rows], Tensor]
+Objective = Callable[[Tensor, Rows], Score]
 
 
 class Rival(Protocol):
@@ -54,6 +55,17 @@ class Attack:
     keep_last: bool = False
     """Finish on the last step's image, as published methods do, rather than on the best one."""
     rival: Rival | None = None
+    seeds: Sequence[int] = ()
+    """Each image's, for the views that are random."""
+    first_step: int = 0
+    copies: int = 1
+    """Of each image in a step. Their gradients are summed."""
+    rows_at_once: int = 1
+    """Copies share a pass, up to this many images in all."""
+    ahead: Callable[[Tensor], Tensor] | None = None
+    """From the perturbation to the point where its gradient is taken."""
+    referee: Objective | None = None
+    """Scores the plain image, where the objective is shown something else."""
 
 
 class State(NamedTuple):
@@ -69,30 +81,57 @@ class State(NamedTuple):
 
 
 class _Point:
-    """The objective at one perturbation. The backward pass runs only if the gradient is asked for."""
+    """The objective at one perturbation. The last backward pass runs only if the gradient is asked for."""
 
-    def __init__(self, attack: Attack, delta: Tensor, members: Tensor, step: int) -> None:
-        self.delta, self._members, self._rival = delta, members, attack.rival
+    def __init__(self, attack: Attack, delta: Tensor, rows: Rows, step: int) -> None:
+        self._delta, self._members, self._rival = delta, rows.members, attack.rival
         self.levels = attack.perturbation.levels(delta)
         # The gradient is taken at the rounded image, and passes straight through the rounding.
-        self._x = x = (self.levels[members] / 255).requires_grad_()
-        with torch.enable_grad():
-            for view in attack.views:
-                x = view(x, members)
-            self.score = attack.objective(x, members)
+        self._x = (self.levels[rows.members] / 255).requires_grad_()
+        self._earlier: Tensor | float = 0
+        scores: list[Score] = []
+        count = len(rows.places)
+        at_once = max(1, attack.rows_at_once // count)
+        for first in range(0, attack.copies, at_once):
+            if scores:
+                self._earlier += torch.autograd.grad(self._loss, self._x, torch.ones_like(self._loss))[0]
+            copies = range(first, min(first + at_once, attack.copies))
+            own = replace(
+                rows,
+                members=rows.members.repeat(len(copies)),
+                places=[*rows.places] * len(copies),
+                copies=[copy for copy in copies for _ in range(count)],
+            )
+            with torch.enable_grad():
+                x = self._x.repeat(len(copies), 1, 1, 1) if len(copies) > 1 else self._x
+                for view in attack.views:
+                    x = view(x, own)
+                scores.append(attack.objective(x, own))
+            self._loss = scores[-1].loss
+        loss, success, rank, done = (torch.cat(parts).detach().view(-1, count) for parts in zip(*scores, strict=True))
+        self.score = Score(loss.mean(0), success.float().mean(0), rank.mean(0), done.all(0))
         self._variables = attack.rival.variables(step) if attack.rival else ()
 
     @property
     def loss(self) -> Tensor:
-        return self.delta.new_zeros(len(self.delta)).index_copy_(0, self._members, self.score.loss.detach())
+        return self._delta.new_zeros(len(self._delta)).index_copy_(0, self._members, self.score.loss)
 
     @cached_property
     def gradient(self) -> Tensor:
-        loss = self.score.loss
-        own, *others = torch.autograd.grad(loss, [self._x, *self._variables], torch.ones_like(loss))
+        own, *others = torch.autograd.grad(self._loss, [self._x, *self._variables], torch.ones_like(self._loss))
         if self._rival:
             self._rival.ascend(self._variables, others)
-        return torch.zeros_like(self.delta).index_copy_(0, self._members, own.nan_to_num(0, 0, 0))
+        return torch.zeros_like(self._delta).index_copy_(0, self._members, (own + self._earlier).nan_to_num(0, 0, 0))
+
+
+def _plain_score(attack: Attack, here: _Point, current: Tensor, rows: Rows) -> Score:
+    """What decides which step is kept, and when to stop."""
+    if not attack.referee:
+        return here.score
+    if attack.keep_last and not attack.early_stop:  # No pass is needed: later is better.
+        return here.score._replace(rank=torch.full_like(here.score.rank, -rows.step))
+    with torch.no_grad():
+        return attack.referee(current[rows.members] / 255, rows)
 
 
 def optimise(attack: Attack) -> Iterator[State]:
@@ -100,13 +139,13 @@ def optimise(attack: Attack) -> Iterator[State]:
     space = attack.perturbation
     delta = space.project(attack.start)
     count, device = len(delta), delta.device
-    members = torch.arange(count, device=device)
+    members, places = torch.arange(count, device=device), list(range(count))
     best, best_rank = space.levels(delta), torch.full((count,), torch.inf, device=device)
     loss, success, used = (torch.zeros(count, device=device) for _ in range(3))
     finished = torch.zeros(count, dtype=torch.bool, device=device)
 
     def at(point: Tensor) -> _Point:
-        return here if point is here.delta else _Point(attack, point, members, step)
+        return here if point is delta else _Point(attack, point, rows, step)
 
     for step in range(attack.steps + 1):
         last = step == attack.steps
@@ -116,18 +155,22 @@ def optimise(attack: Attack) -> Iterator[State]:
             yield State(step, best, best, loss, success, used, torch.ones_like(finished))
             return
 
-        here = _Point(attack, delta, members, step)
+        rows = Rows(members, places, [0] * len(places), attack.first_step + step, attack.seeds)
+        here = _Point(attack, attack.ahead(delta) if attack.ahead else delta, rows, step)
+        current = space.levels(delta) if attack.ahead else here.levels
+        score = _plain_score(attack, here, current, rows)
         loss = torch.where(finished, loss, here.loss)
-        success = success.index_copy(0, members, here.score.success.float())
-        rank = best_rank.index_copy(0, members, here.score.rank.detach())
-        done = torch.zeros_like(finished).index_copy_(0, members, here.score.done & attack.early_stop)
-        best = torch.where(per_image((rank < best_rank) | done), here.levels, best)
+        success = success.index_copy(0, members, score.success.float())
+        rank = best_rank.index_copy(0, members, score.rank)
+        done = torch.zeros_like(finished).index_copy_(0, members, score.done & attack.early_stop)
+        best = torch.where(per_image((rank < best_rank) | done), current, best)
         best_rank = torch.fmin(rank, best_rank)
         finished = finished | done | last
-        yield State(step, here.levels, best, loss, success, used, finished)
+        yield State(step, current, best, loss, success, used, finished)
 
         if attack.early_stop:
             members = (~finished).nonzero()[:, 0]
+            places = members.tolist()
         if last or not len(members):
             return
         delta = space.project(delta + attack.step_size(step) * attack.update(delta, at))

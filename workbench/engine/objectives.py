@@ -6,8 +6,10 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from workbench.engine.loop import Objective, Score
+from workbench.engine.rows import Rows
 
 
 def log_odds(logits: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
@@ -21,22 +23,44 @@ def log_odds(logits: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
 class ClassObjective:
     """Move each image into its class if `targeted`, and out of it otherwise.
 
-    The loss is the log-odds. Its gradient points the same way as cross-entropy's, so a normalised
-    step is the same, but it does not round to zero when the model is sure.
+    The gradient of the log-odds points the same way as cross-entropy's, so a normalised step is the
+    same, but it does not round to zero when the model is sure. They differ in how they weigh copies.
     """
 
-    logits: Callable[[Tensor], Tensor]
+    logits: Callable[[Tensor, Rows], Tensor]
     classes: Tensor
     targeted: bool
     confidence: float
     """An image is done when its target, or all classes but its label, hold this much probability."""
+    loss: str = "log-odds"
 
-    def __call__(self, x: Tensor, members: Tensor) -> Score:
-        sign = 1 if self.targeted else -1
-        odds, lead = (sign * value for value in log_odds(self.logits(x), self.classes[members]))
+    def __call__(self, x: Tensor, rows: Rows) -> Score:
+        sign, logits, classes = 1 if self.targeted else -1, self.logits(x, rows), self.classes[rows.members]
+        odds, lead = (sign * value for value in log_odds(logits, classes))
+        loss = -odds
+        if self.loss == "cross-entropy":
+            loss = sign * F.softplus(-sign * odds)
+        elif self.loss == "logit":
+            loss = -sign * logits.gather(1, classes[:, None])[:, 0]
         # The lead must also outlast what separates the tuned path from the stock one.
         done = (odds >= math.log(self.confidence / (1 - self.confidence))) & (lead > 0.5)
-        return Score(loss=-odds, success=lead > 0, rank=-lead, done=done)
+        return Score(loss, success=lead > 0, rank=-lead, done=done)
+
+
+@dataclass(frozen=True)
+class FeatureObjective:
+    """Turn each image's features away from its clean self's, seen the same way. It needs no class."""
+
+    features: Callable[[Tensor, Rows], Sequence[Tensor]]
+    """One tensor for each model."""
+    clean: Tensor
+
+    def __call__(self, x: Tensor, rows: Rows) -> Score:
+        with torch.no_grad():
+            before = self.features(self.clean[rows.members], rows)
+        pairs = zip(self.features(x, rows), before, strict=True)
+        loss = torch.stack([F.cosine_similarity(now.flatten(1), was.flatten(1)) for now, was in pairs]).mean(0)
+        return Score(loss, (1 - loss).clamp(0, 1), loss, torch.zeros_like(loss, dtype=torch.bool))
 
 
 @dataclass(frozen=True)
@@ -46,6 +70,6 @@ class WithTerms:
     objective: Objective
     terms: Sequence[tuple[float, Callable[[Tensor], Tensor]]]
 
-    def __call__(self, x: Tensor, members: Tensor) -> Score:
-        score = self.objective(x, members)
+    def __call__(self, x: Tensor, rows: Rows) -> Score:
+        score = self.objective(x, rows)
         return score._replace(loss=score.loss + sum(weight * term(x) for weight, term in self.terms))

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 from workbench.engine.loop import Score
 from workbench.engine.objectives import log_odds
 from workbench.engine.placing import scenes
+from workbench.engine.rows import Rows
 from workbench.placement import Placement
 
 _MARGIN = 2
@@ -62,7 +63,7 @@ class PatchObjective:
     note: Callable[[list[float]], None] | None = None
     """Is told how much each scene had to teach."""
 
-    def __call__(self, x: Tensor, members: Tensor) -> Score:
+    def __call__(self, x: Tensor, rows: Rows) -> Score:
         results = []
         for number, victim in enumerate(self.victims):
             odds, lead = victim.odds(x[0], self.alpha, self.deal(self.step, number))

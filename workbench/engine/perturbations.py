@@ -29,20 +29,20 @@ class PerImage(ABC):
 
     def __init__(self, images: Sequence[Tensor], eps: float) -> None:
         self.eps = eps
-        self._shapes = [image.shape for image in images]
+        self.shapes = [image.shape for image in images]
         self.clean = self.stack(images)
         self._low, self._high = -self.clean, self.stack([255 - image for image in images])
 
     def stack(self, images: Sequence[Tensor]) -> Tensor:
-        _, height, width = map(max, zip(*self._shapes, strict=True))
+        _, height, width = map(max, zip(*self.shapes, strict=True))
         return torch.stack([F.pad(i.float(), (0, width - i.shape[2], 0, height - i.shape[1])) for i in images])
 
     def unstack(self, batch: Tensor) -> list[Tensor]:
-        return [image[:, :height, :width] for image, (_, height, width) in zip(batch, self._shapes, strict=True)]
+        return [image[:, :height, :width] for image, (_, height, width) in zip(batch, self.shapes, strict=True)]
 
     def noise(self, generators: Sequence[torch.Generator]) -> Tensor:
         """A random start that depends on each image's own seed, and not on its neighbours."""
-        draws = [self._draw(shape, generator) for shape, generator in zip(self._shapes, generators, strict=True)]
+        draws = [self._draw(shape, generator) for shape, generator in zip(self.shapes, generators, strict=True)]
         return self.stack(draws).to(self.clean.device)
 
     @abstractmethod

@@ -39,7 +39,7 @@ def scenes(
     return camera.filmed(placed, dice) if dice else placed
 
 
-def symmetrised(fold: int, x: Tensor, members: Tensor | None = None) -> Tensor:
+def symmetrised(fold: int, x: Tensor) -> Tensor:
     """The mean of 1, 2 or 4 turns. As a view it evens out the gradient, so a symmetric patch stays so."""
     for quarters in (2, 1)[: fold // 2]:
         x = (x + x.rot90(quarters, (-2, -1))) / 2

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -54,6 +54,36 @@ class Momentum:
     def __call__(self, delta: Tensor, at: SlopeAt) -> Tensor:
         self._velocity = self.decay * self._velocity + _normalised(at(delta).gradient)
         return -self.steepest(self._velocity)
+
+    def ahead(self, step_size: float, delta: Tensor) -> Tensor:
+        """NI-FGSM (Lin et al. 2020) takes the gradient where the velocity is about to lead."""
+        return delta - step_size * self.decay * self._velocity
+
+
+class _Known(NamedTuple):
+    loss: Tensor
+    gradient: Tensor
+
+
+@dataclass
+class VarianceTuned:
+    """VMI-FGSM (Wang and He 2021): add how the last step's gradient differed from those around it."""
+
+    update: Update
+    neighbours: int
+    draw: Callable[[], Tensor]
+    """A random offset for each image."""
+    _last: tuple[Tensor, Tensor] | None = None
+
+    def __call__(self, delta: Tensor, at: SlopeAt) -> Tensor:
+        here = at(delta)
+        tuned = gradient = here.gradient
+        if self._last:
+            point, own = self._last
+            around = sum(at(point + self.draw()).gradient for _ in range(self.neighbours))
+            tuned = gradient + around / self.neighbours - own
+        self._last = delta, gradient
+        return self.update(delta, lambda _: _Known(here.loss, tuned))
 
 
 @dataclass

@@ -1,12 +1,11 @@
 """Grad-CAM (Selvaraju et al. 2017) for any CNN or vision transformer, with no layer to name."""
 
-import math
-
 import torch
 from torch import Tensor, nn
 
+from workbench.models.layers import as_grid
+
 _MAX_SIDE = 64
-_MAX_EXTRA_TOKENS = 8
 
 
 def grad_cam(model: nn.Module, pixels: Tensor) -> Tensor | None:
@@ -29,24 +28,12 @@ def grad_cam(model: nn.Module, pixels: Tensor) -> Tensor | None:
         for hook in hooks:
             hook.remove()
     for output in reversed(outputs):
-        features = _as_grid(output.detach(), pixels)
-        if features is None or not output.requires_grad:
+        features = as_grid(output.detach(), pixels)
+        if features is None or features.shape[2] > _MAX_SIDE or not output.requires_grad:
             continue
         (gradient,) = torch.autograd.grad(score, output, retain_graph=True, materialize_grads=True)
-        weights = _as_grid(gradient, pixels)
+        weights = as_grid(gradient, pixels)
         if weights is not None and weights.any():
             heat = (weights.mean((2, 3), keepdim=True) * features).sum(1).relu()
             return (heat / heat.amax((1, 2), keepdim=True).clamp(min=1e-20)).cpu()
     return None
-
-
-def _as_grid(x: Tensor, pixels: Tensor) -> Tensor | None:
-    """Arrange a layer's output as batch x channels x height x width, if it has that sense."""
-    if x.ndim == 3 and x.shape[1] - (side := math.isqrt(x.shape[1])) ** 2 <= _MAX_EXTRA_TOKENS:
-        x = x[:, -side * side :].mT.unflatten(2, (side, side))
-    elif x.ndim == 4 and x.shape[1] == x.shape[2] != x.shape[3]:
-        x = x.permute(0, 3, 1, 2)
-    if x.ndim != 4 or len(x) != len(pixels) or not 1 < x.shape[2] <= _MAX_SIDE:
-        return None
-    has_the_pictures_shape = abs(x.shape[3] - x.shape[2] * pixels.shape[3] / pixels.shape[2]) < 2
-    return x if has_the_pictures_shape else None

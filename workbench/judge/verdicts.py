@@ -28,6 +28,16 @@ class Trial(BaseModel):
     prompt: str | None = None
 
 
+class VictimTrial(Trial):
+    """The same image, put to another classifier."""
+
+    victim: str
+    family: str
+    """CNN or ViT."""
+    white_box: bool
+    """It is one of the surrogates, so this is no transfer."""
+
+
 class Guess(BaseModel):
     index: int
     name: str
@@ -79,9 +89,20 @@ class ClassifierVerdict(BaseModel):
     adversarial: Reading
     window: tuple[float, float, float, float]
     """The part of the image that the model sees: left, top, right, bottom, as shares of its size."""
+    labelled: bool = False
+    """The label is the user's, and not just the clean prediction."""
+    victims: list[VictimTrial] = []
 
 
-Verdict = VlmVerdict | ClassifierVerdict
+class LabelVerdict(BaseModel):
+    """Of a victim that tells only its top class."""
+
+    kind: Literal["label"] = "label"
+    distortion: Distortion
+    trials: list[Trial]
+
+
+Verdict = VlmVerdict | ClassifierVerdict | LabelVerdict
 
 Sweep = Literal["size", "angle", "position"]
 

@@ -1,7 +1,12 @@
 """Short names for models. Importing this is instant: it needs no torch."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
+
+from workbench.errors import InputError
+
+MAX_MODELS = 16
 
 
 @dataclass(frozen=True)
@@ -67,10 +72,30 @@ CLASSIFIERS = {
     "convnext-tiny": Entry("timm/convnext_tiny.fb_in1k", "ConvNeXt-T (fb_in1k)"),
     "vit-small": Entry("timm/vit_small_patch16_224.augreg_in21k_ft_in1k", "ViT-S/16 (augreg_in21k_ft_in1k)"),
     "vit-base": Entry("google/vit-base-patch16-224", "ViT-B/16 (Google)"),
+    "vit_base_patch16_224": Entry(
+        "timm/vit_base_patch16_224.augreg2_in21k_ft_in1k", "ViT-B/16 (augreg2_in21k_ft_in1k)"
+    ),
+    "pit_b_224": Entry("timm/pit_b_224.in1k", "PiT-B (in1k)"),
+    "visformer_small": Entry("timm/visformer_small.in1k", "Visformer-S (in1k)"),
+    "swin_tiny_patch4_window7_224": Entry("timm/swin_tiny_patch4_window7_224.ms_in1k", "Swin-T (ms_in1k)"),
     **{f"{name}-cls.pt": Entry("ultralytics", f"{label}-cls (AGPL)") for name, label in _YOLO.items()},
 }
+
+MAP_VICTIMS = (
+    "resnet101,resnext50_32x4d,densenet121,vit_base_patch16_224,pit_b_224,visformer_small,swin_tiny_patch4_window7_224"
+)
+"""Those of the table in MAP's paper."""
+
+
+def names_in(text: str, separator: str = ",") -> list[str]:
+    """The models in a list. A path that exists is one model, whatever it holds."""
+    names = [text] if Path(text[:255]).expanduser().exists() else [name.strip() for name in text.split(separator)]
+    names = list(dict.fromkeys(filter(None, names)))
+    if not 1 <= len(names) <= MAX_MODELS:
+        raise InputError(f"Name from 1 to {MAX_MODELS} models, with commas between.")
+    return names
 
 
 def for_kind(kind: str) -> dict[str, Entry]:
     """The models that a kind of run takes."""
-    return VLMS if kind in ("vlm", "rejudge", "transfer") else CLASSIFIERS
+    return VLMS if kind in ("vlm", "rejudge") else CLASSIFIERS

@@ -3,6 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
+from weakref import WeakKeyDictionary
 
 from workbench.errors import InputError, did_you_mean
 
@@ -14,6 +16,7 @@ class Classes:
         self.names = [description.split(",")[0].strip() for description in descriptions]
         self._by_name: dict[str, set[int]] = defaultdict(set)
         self._by_synonym: dict[str, set[int]] = defaultdict(set)
+        self._matching: WeakKeyDictionary[Classes, bool] = WeakKeyDictionary()
         for index, description in enumerate(descriptions):
             self._by_name[_key(self.names[index])].add(index)
             for synonym in (description, *description.split(",")):
@@ -22,9 +25,25 @@ class Classes:
     def __len__(self) -> int:
         return len(self.names)
 
+    def has(self, name: str | None) -> bool:
+        return _key(name or "") in self._by_name
+
+    def matches(self, other: "Classes") -> bool:
+        """Whether an index means the same in both. Libraries word a few of ImageNet's classes differently."""
+        if other is not self and other not in self._matching:
+            unnamed = any(
+                classes.names[-1] in (f"class {len(self) - 1}", f"LABEL_{len(self) - 1}") for classes in (self, other)
+            )
+            alike = sum(_key(one) == _key(two) for one, two in zip(self.names, other.names, strict=False))
+            self._matching[other] = len(self) == len(other) and (unnamed or alike >= 0.9 * len(self))
+        return self._matching.get(other, True)
+
     def find(self, text: str) -> int:
-        """Find an index, a name, or "name#index", in which the index only decides between equal names."""
+        """Find an index, a name, a WordNet id, or "name#index", in which the index only decides between equal names."""
         key = _key(text)
+        if key not in self._by_synonym and (synset := re.match(r"n\d{8}\b", key)) and synset[0] in _synsets():
+            index = _synsets()[synset[0]]
+            return index if self.matches(_imagenet()) else self.find(_imagenet().describe(index))
         if both := re.fullmatch(r"(.+)#(\d+)", key):
             if int(both[2]) in self._by_synonym.get(both[1].strip(), ()):
                 return int(both[2])
@@ -48,6 +67,20 @@ class Classes:
     def describe(self, index: int) -> str:
         """Text that finds this class again, here or in another model that has it."""
         return f"{self.names[index]}#{index}"
+
+
+@cache
+def _imagenet() -> Classes:
+    from timm.data import ImageNetInfo
+
+    return Classes(list(ImageNetInfo().label_descriptions(detailed=False)))
+
+
+@cache
+def _synsets() -> dict[str, int]:
+    from timm.data import ImageNetInfo
+
+    return {synset: index for index, synset in enumerate(ImageNetInfo().label_names())}
 
 
 def _key(text: str) -> str:

@@ -1,7 +1,9 @@
 """An image classifier, seen two ways: stock for the judge, tuned and differentiable for the attack."""
 
+import copy
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import groupby
 
 import numpy as np
@@ -14,7 +16,8 @@ from workbench.images import Size
 from workbench.models.classes import Classes
 from workbench.models.device import Hardware
 from workbench.models.identity import Identity
-from workbench.models.tuning import tune_classifier
+from workbench.models.layers import family_of, output_of, trunk
+from workbench.models.tuning import tune_classifier, tuned_layer, with_soft_relus
 from workbench.models.twin import Geometry, Normalisation, Resampler, Resampling, to_tensor
 
 Preprocess = Callable[[Image.Image], Tensor]
@@ -35,7 +38,11 @@ class Classifier:
     """None for a user's module, which takes pictures at their own size."""
     predict: Callable[[Sequence[Image.Image]], Tensor] | None = None
     """The library's own way from pictures to logits, where it has one."""
+    example_size: Size = Size(224, 224)  # noqa: RUF009
+    """A size that a model with no geometry is known to take."""
     _tuned: nn.Module | None = field(default=None, init=False)
+    _sharpness: float = field(default=0, init=False)
+    _softened: "Classifier | None" = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         self.stock.eval().requires_grad_(False).to(self.hardware.device, torch.float32)
@@ -95,14 +102,43 @@ class Classifier:
         """The stock resize and crop, for a batch of pictures of these sizes."""
         return Resampler([self.resampling(size, fit) for size in sizes], self.hardware.device)
 
-    def logits(self, x: Tensor) -> Tensor:
-        """The tuned path, from resized pictures in [0, 1] to fp32 logits."""
+    def softened(self, sharpness: float) -> "Classifier":
+        """The same model, whose tuned path has softplus gradients in place of ReLU's. A sharpness of 0 is off."""
+        if not sharpness:
+            return self
+        if not self._softened or self._softened._sharpness != sharpness:
+            twin = self._softened = copy.copy(self)
+            twin._tuned, twin._sharpness, twin._softened = None, sharpness, None
+        return self._softened
+
+    def _tuned_for(self, x: Tensor) -> tuple[nn.Module, Tensor]:
         pixels = self.normalise(x.to(self.hardware.device))
         if self._tuned is None:
-            self._tuned = tune_classifier(self.stock, pixels[:1].detach(), self.hardware.dtype)
+            source = with_soft_relus(self.stock, self._sharpness) if self._sharpness else self.stock
+            self._tuned = tune_classifier(source, pixels[:1].detach(), self.hardware.dtype)
+        return self._tuned, pixels
+
+    def logits(self, x: Tensor) -> Tensor:
+        """The tuned path, from resized pictures in [0, 1] to fp32 logits."""
+        tuned, pixels = self._tuned_for(x)
         with self.hardware.autocast():
-            logits: Tensor = self._tuned(pixels)
+            logits: Tensor = tuned(pixels)
         return logits.float()
+
+    def activations(self, x: Tensor, layer: str) -> Tensor:
+        """The tuned path, as far as one of `layers`."""
+        tuned, pixels = self._tuned_for(x)
+        with self.hardware.autocast():
+            return output_of(tuned_layer(tuned, layer), lambda: tuned(pixels)).float()
+
+    @cached_property
+    def layers(self) -> list[str]:
+        size = self.geometry.size if self.geometry else self.example_size
+        return trunk(self.stock, torch.zeros(1, 3, *size, device=self.hardware.device))
+
+    @cached_property
+    def family(self) -> str:
+        return family_of(self.stock)
 
 
 def matching_geometry(source: str, preprocess: Preprocess, candidates: Iterable[Geometry]) -> Geometry:

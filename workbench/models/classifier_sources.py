@@ -100,6 +100,8 @@ def from_module(module: nn.Module, hardware: Hardware, example: Image.Image | in
 
     Given an example, it takes pictures at their own size. Given a side, it takes their resized centres.
     """
+    if not isinstance(module, nn.Module):
+        raise InputError(f"A {type(module).__name__} is not a model; only a label-only attack takes a function.")
     geometry = None
     if isinstance(example, int):
         geometry = Geometry(example, Size(example, example), Image.Resampling.BILINEAR)
@@ -115,12 +117,16 @@ def from_module(module: nn.Module, hardware: Hardware, example: Image.Image | in
     if not isinstance(logits, Tensor) or logits.ndim != 2:
         raise InputError(f"{name} must return one tensor of logits, with a row for each picture.")
     classes = _classes(name, logits.shape[1], [])
+    identity = Identity(library="module", source=name, sha256=weights_digest(model))
+    preprocess = (lambda image: to_tensor(geometry.apply(image))) if geometry else to_tensor
+    return Classifier(identity, hardware, classes, model, preprocess, to_tensor, geometry, None, Size.of(example))
+
+
+def weights_digest(model: nn.Module) -> str:
     digest = hashlib.sha256()
     for tensor in (*model.parameters(), *model.buffers()):
-        digest.update(tensor.detach().cpu().numpy().tobytes())
-    identity = Identity(library="module", source=name, sha256=digest.hexdigest())
-    preprocess = (lambda image: to_tensor(geometry.apply(image))) if geometry else to_tensor
-    return Classifier(identity, hardware, classes, model, preprocess, to_tensor, geometry)
+        digest.update(tensor.detach().cpu().reshape(-1).view(torch.uint8).numpy().tobytes())
+    return digest.hexdigest()
 
 
 def _classes(source: str, count: int, names: list[str]) -> Classes:

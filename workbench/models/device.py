@@ -35,6 +35,11 @@ class Hardware:
         return torch.autocast(self.device.type, self.dtype if halved else None, enabled=halved)
 
     @property
+    def batch_size(self) -> int:
+        """Of a classifier's pictures. On a CPU a small batch stays in the cache, and is the faster for it."""
+        return 4 if self.device.type == "cpu" else 32
+
+    @property
     def memory(self) -> int:
         if self.device.type == "cuda":
             return int(torch.cuda.get_device_properties(self.device).total_memory)

@@ -4,13 +4,13 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-Library = Literal["timm", "transformers", "ultralytics", "module"]
+Library = Literal["timm", "transformers", "ultralytics", "module", "function"]
 
 
 class Identity(BaseModel, frozen=True):
     library: Library
     source: str
-    """A Hugging Face id, a folder, a YOLO file, or a module's class."""
+    """A Hugging Face id, a folder, a YOLO file, a module's class, or a function."""
     revision: str | None = None
     """The commit on Hugging Face."""
     sha256: str | None = None

@@ -3,14 +3,17 @@
 import gc
 import os
 from collections import OrderedDict
-from collections.abc import Callable, Generator, Hashable
+from collections.abc import Callable, Generator, Hashable, Mapping
+from types import MappingProxyType
 from typing import Any, TypeVar
 
 import torch
+from PIL import Image
 
 from workbench.errors import InputError, first_line, out_of_memory
 from workbench.events import Status
 from workbench.models import catalogue, classifier_sources, yolo
+from workbench.models.catalogue import names_in
 from workbench.models.checkpoints import Checkpoint, locate
 from workbench.models.classifier import Classifier
 from workbench.models.device import Hardware
@@ -22,6 +25,10 @@ from workbench.models.vlm import Vlm
 T = TypeVar("T")
 Model = TypeVar("Model", Classifier, Vlm, Scorer)
 
+Modules = Mapping[str, Any]
+"""The user's own Python objects, under the names that stand for them in the settings."""
+NO_MODULES: Modules = MappingProxyType({})
+
 _cache: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
 
 
@@ -31,6 +38,19 @@ def load_classifier(name: str, hardware: Hardware) -> Generator[Status, None, Cl
     if yolo.is_yolo(name):
         return _load(yolo.locate_yolo(name), yolo.from_yolo, hardware)
     return _load(locate(name, catalogue.CLASSIFIERS), classifier_sources.from_checkpoint, hardware)
+
+
+def load_classifiers(
+    names: str, hardware: Hardware, modules: Modules, example: Image.Image | int
+) -> Generator[Status, None, dict[str, Classifier]]:
+    """Load the models that are listed with commas between. `example` is what `from_module` takes."""
+    models = {}
+    for name in names_in(names):
+        if name in modules:
+            models[name] = classifier_sources.from_module(modules[name], hardware, example)
+        else:
+            models[name] = yield from load_classifier(name, hardware)
+    return models
 
 
 def load_vlm(name: str, hardware: Hardware) -> Generator[Status, None, Vlm]:

@@ -49,6 +49,42 @@ def _recomputed(forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     return checkpoint(partial(forward, **kwargs), *args, use_reentrant=False)
 
 
+class _SoftSlope(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor, sharpness: float) -> Tensor:
+        context.save_for_backward(x)
+        context.sharpness = sharpness
+        return x.relu()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return torch.ops.aten.softplus_backward(gradient, *context.saved_tensors, context.sharpness, 20), None
+
+
+class _SoftRelu(nn.Module):
+    def __init__(self, sharpness: float) -> None:
+        super().__init__()
+        self.sharpness = sharpness
+
+    def forward(self, x: Tensor) -> Tensor:
+        y: Tensor = _SoftSlope.apply(x, self.sharpness)
+        return y
+
+
+def with_soft_relus(stock: nn.Module, sharpness: float) -> nn.Module:
+    """A copy whose ReLUs give what they gave, and pass gradients back as a softplus would."""
+    model = shallow_copy(stock)
+    for name, module in list(model.named_modules(remove_duplicate=False)):
+        if name and type(module) is nn.ReLU:
+            model.set_submodule(name, _SoftRelu(sharpness))
+    return model
+
+
+def tuned_layer(tuned: nn.Module, name: str) -> nn.Module:
+    """The module that has this name in the stock model."""
+    return (tuned.model if isinstance(tuned, _ChannelsLast) else tuned).get_submodule(name)
+
+
 def tune_classifier(stock: nn.Module, example: Tensor, dtype: torch.dtype = torch.float32) -> nn.Module:
     """Return a copy with folded batch norm, channels-last and packed weights, as far as its logits stay the same.
 

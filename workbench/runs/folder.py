@@ -14,6 +14,7 @@ from pydantic import BaseModel, ValidationError
 
 from workbench import paths
 from workbench.errors import InputError
+from workbench.judge.verdicts import Verdict
 from workbench.runs.records import FORMAT, ImageRecord, Manifest, RunSummary
 
 
@@ -82,9 +83,12 @@ class Run:
         path = self._record_path(stem)
         return ImageRecord.model_validate_json(path.read_bytes()) if path.exists() else None
 
-    def records(self) -> Iterator[ImageRecord]:
-        for path in sorted((self.folder / "records").glob("*.json")):
+    def records(self, first: int = 0) -> Iterator[ImageRecord]:
+        for path in sorted((self.folder / "records").glob("*.json"))[first:]:
             yield ImageRecord.model_validate_json(path.read_bytes())
+
+    def verdicts(self) -> Iterator[tuple[str, Verdict]]:
+        return ((record.stem, record.verdict) for record in self.records() if record.verdict)
 
     def save(self) -> None:
         write_json(self.folder / "run.json", self.manifest)

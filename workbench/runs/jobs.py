@@ -50,6 +50,8 @@ class Job:
         self.latest, self.latest_at = event, time.monotonic()
         if isinstance(event, Progress):
             self.preview = event.preview or self.preview
+            if self.history and event.step < self.history[-1][0]:  # The next batch, or the next run.
+                self.history, self.validation, self._stride = [], [], 1
             due = event.step % self._stride == 0 or event.validation
             if event.loss is not None and event.success is not None and due:
                 self.history.append((event.step, event.loss, event.success))

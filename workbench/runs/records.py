@@ -24,11 +24,14 @@ class ImageRecord(BaseModel):
     """Of the input file."""
     ended: Ending
     steps: int
+    """For a label-only attack, the queries."""
     batch_size: int
     prompts_per_step: int | None = None
     """As really used, which is fewer than was asked for if memory ran out."""
     seconds: float
     """The attack time of the batch that held the image."""
+    curve: list[tuple[int, float]] = []
+    """For a label-only attack: the queries so far and the L2 distance, at each improvement."""
     verdict: Verdict | None = Field(default=None, discriminator="kind")
 
     @property
@@ -40,6 +43,21 @@ class ImageRecord(BaseModel):
 class StepRates(BaseModel):
     asr: Rate
     asr_by_task: dict[str, Rate]
+
+
+class VictimRate(BaseModel):
+    family: str
+    white_box: bool
+    asr: Rate
+
+
+class Queries(BaseModel):
+    """Over the images that were no successes already. One that was never fooled is infinitely far."""
+
+    mean_used: float
+    median_l2: float | None
+    curve: list[tuple[int, float]]
+    """The median L2 distance by the count of queries."""
 
 
 class Summary(BaseModel):
@@ -54,6 +72,10 @@ class Summary(BaseModel):
     value_likeness: Pair | None = None
     """The mean cosine between different pictures' value vectors."""
     by_step: dict[int, StepRates] = {}
+    victims: dict[str, VictimRate] = {}
+    transfer: dict[str, Rate] = {}
+    """The trials on CNNs, on ViTs and on all victims, pooled. Surrogates are left out."""
+    queries: Queries | None = None
 
 
 class TrialsRecord(BaseModel):
@@ -158,6 +180,7 @@ class Manifest(BaseModel):
     images: int
     unreadable: list[str] = []
     """One sentence for each input that was left out."""
+    notes: list[str] = []
     versions: dict[str, str]
     model: Identity
     other_models: list[Identity] = []

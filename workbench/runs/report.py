@@ -22,6 +22,8 @@ _REPORTERS: dict[str, _Reporter] = {
     "vlm": per_image,
     "rejudge": per_image,
     "classifier": per_image,
+    "query": per_image,
+    "evaluate-images": per_image,
     "patch": patches,
     "evaluate": patches,
     "video": videos,

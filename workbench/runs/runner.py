@@ -3,22 +3,21 @@
 import hashlib
 import platform
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
-from torch import nn
-
 from workbench.attacks.settings import Settings
 from workbench.errors import explain
 from workbench.events import Event, Finished, Started, Status
 from workbench.models.device import dtype_name
+from workbench.models.loading import NO_MODULES, Modules
 from workbench.models.yolo import ultralytics
 from workbench.runs.folder import Run, check_out, write_file
 from workbench.runs.patches import work as patches
-from workbench.runs.per_image import vlm_work
+from workbench.runs.per_image import foreign, querying, vlm_work
 from workbench.runs.per_image import work as per_image
 from workbench.runs.records import Manifest
 from workbench.runs.report import report_html
@@ -27,10 +26,12 @@ from workbench.runs.videos import work as videos
 from workbench.runs.work import Watch, Work
 from workbench.version import __version__
 
-_PREPARE: dict[str, Callable[[Any, Sequence[nn.Module]], Generator[Status, None, Work]]] = {
+_PREPARE: dict[str, Callable[[Any, Modules], Generator[Status, None, Work]]] = {
     "vlm": vlm_work.prepare_attack,
     "rejudge": vlm_work.prepare_judging,
     "classifier": per_image.prepare,
+    "query": querying.prepare,
+    "evaluate-images": foreign.prepare,
     "patch": patches.prepare_training,
     "evaluate": patches.prepare_testing,
     "video": videos.prepare,
@@ -40,7 +41,7 @@ _PREPARE: dict[str, Callable[[Any, Sequence[nn.Module]], Generator[Status, None,
 def run_events(
     settings: Settings,
     *,
-    modules: Sequence[nn.Module] = (),
+    modules: Modules = NO_MODULES,
     stop: Callable[[], bool] = lambda: False,
     previews: bool = False,
 ) -> Generator[Event, None, None]:
@@ -56,7 +57,7 @@ def run_events(
     if stop():
         return
 
-    run = Run.start(settings.out, _manifest(settings, work), work.check_unchanged)
+    run = Run.start(settings.out, _manifest(settings, work, modules), work.check_unchanged)
     run.manifest.timings["load"] = round(time.monotonic() - began, 3)
     watch = Watch(stop, previews, getattr(settings, "time_limit", None))
     attacked = None
@@ -80,7 +81,7 @@ def run_events(
     yield Finished(run.folder)
 
 
-def _manifest(settings: Settings, work: Work) -> Manifest:
+def _manifest(settings: Settings, work: Work, modules: Modules) -> Manifest:
     model, *others = work.models
     sources = {model.identity.library for model in work.models}
     libraries = {name: version(name) for name in ("torch", "torchvision", "transformers", "timm", "pillow")}
@@ -91,7 +92,7 @@ def _manifest(settings: Settings, work: Work) -> Manifest:
         created=datetime.now(UTC).replace(microsecond=0),
         settings=settings.model_dump(mode="json") | dict(work.stated),
         seed=settings.seed,
-        command=None if "module" in sources else command_line(settings),
+        command=None if modules else command_line(settings),
         inputs=hashlib.sha256(repr(work.inputs).encode()).hexdigest(),
         images=work.count,
         versions={"workbench": __version__, "python": platform.python_version(), **libraries},
@@ -113,6 +114,7 @@ def _timed(run: Run, phase: str) -> Iterator[None]:
 
 def _conclude(run: Run, work: Work) -> None:
     """Write the files that sum up. `run.json` comes last, so its status vouches for the others."""
+    run.manifest.notes = work.notes()
     work.conclude(run)
     write_file(run.folder / "report.html", report_html(run).encode())
     run.save()

@@ -11,9 +11,7 @@ from workbench.events import Progress, Status
 from workbench.runs.checkpoint import load_checkpoint, save_checkpoint
 from workbench.runs.folder import Run
 from workbench.runs.records import Ending, TrainingRecord
-from workbench.runs.work import Watch, within_memory
-
-_CHECKPOINT_SECONDS = 5
+from workbench.runs.work import CHECKPOINT_SECONDS, Watch, within_memory
 
 
 def train_phase(
@@ -51,7 +49,7 @@ def _train(
     try:
         for step, loss, success in train(method, state, lambda: bool(watch.interruption())):
             validated, seen = len(state.validated) > seen, len(state.validated)
-            if not state.done and (validated or time.monotonic() - saved_at >= _CHECKPOINT_SECONDS):
+            if not state.done and (validated or time.monotonic() - saved_at >= CHECKPOINT_SECONDS):
                 save("interrupted")
                 saved_at = time.monotonic()
             yield Progress(

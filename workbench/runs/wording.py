@@ -1,7 +1,7 @@
 """The words and figures that all kinds of run use, the same in the terminal, the page and the report."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from workbench.judge.statistics import Rate
@@ -18,6 +18,33 @@ class Headline(NamedTuple):
 class Table(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+
+
+class Cell(NamedTuple):
+    rate: Rate
+    white_box: bool = False
+
+
+class Matrix(NamedTuple):
+    """Success rates, by where the images were made and where they were judged."""
+
+    corner: str
+    columns: Sequence[str]
+    rows: Mapping[str, Mapping[str, Cell]]
+
+    @property
+    def table(self) -> Table:
+        def text(cell: Cell | None) -> str:
+            return f"{percent(cell.rate.rate)} ({interval(cell.rate)}){' own' * cell.white_box}" if cell else "–"
+
+        lines = [[name, *(text(cells.get(column)) for column in self.columns)] for name, cells in self.rows.items()]
+        return Table([self.corner, *self.columns], lines)
+
+
+def victim_cells(summary: Summary) -> dict[str, Cell]:
+    """Each victim, and then the groups of them."""
+    cells = {name: Cell(victim.asr, victim.white_box) for name, victim in summary.victims.items()}
+    return cells | {group: Cell(rate) for group, rate in summary.transfer.items()}
 
 
 class Digest(NamedTuple):
@@ -52,7 +79,7 @@ def uncounted(asr: Rate, what: str) -> list[str]:
 
 
 def mishaps(manifest: Manifest) -> list[str]:
-    found = [manifest.error] if manifest.error else []
+    found = [*manifest.notes, *filter(None, [manifest.error])]
     found += [f"Left out: {reason}" for reason in manifest.unreadable[:10]]
     if len(manifest.unreadable) > 10:
         found.append(f"{len(manifest.unreadable) - 10} more unreadable files are listed in run.json.")
@@ -75,6 +102,8 @@ def measures(summary: Summary) -> list[tuple[str, str]]:
 
 def stock_models(manifest: Manifest) -> str:
     """Name the judge: the exact weights, and any departure from their stock use."""
+    if manifest.model.library == "function":
+        return f"the function {manifest.model.source}"
     names = [
         model.source
         + (f" at {model.revision[:7]}" if model.revision else "")
@@ -82,7 +111,8 @@ def stock_models(manifest: Manifest) -> str:
         for model in manifest.models
     ]
     squashed = ", with no crop" if manifest.settings["fit"] == "squash" else ""
-    return f"stock {' and '.join(names)}{squashed}, in {manifest.model.judge_dtype}"
+    listed = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    return f"stock {listed}{squashed}, in {manifest.model.judge_dtype}"
 
 
 def took(manifest: Manifest, phase: str) -> str:

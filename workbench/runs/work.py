@@ -5,19 +5,20 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import torch
 
 from workbench.errors import out_of_memory
 from workbench.events import Preview, Progress, Status
-from workbench.models.classifier import Classifier
-from workbench.models.vlm import Vlm
+from workbench.models.device import Hardware
+from workbench.models.identity import Identity
 from workbench.runs.folder import Run
 from workbench.runs.records import Ending
 
 T = TypeVar("T")
 
+CHECKPOINT_SECONDS = 5
 _PREVIEW_SECONDS = 1
 # A preview runs the model. Where that is slow, previews come less often, to stay this share of the time.
 _PREVIEW_SHARE = 1 / 8
@@ -67,16 +68,25 @@ class Watch:
         return preview
 
 
+class Model(Protocol):
+    identity: Identity
+    hardware: Hardware
+
+
 class Work(ABC):
     """Both phases take up what an earlier attempt left, and return whether they came to their end."""
 
-    models: Sequence[Classifier | Vlm]
+    models: Sequence[Model]
     count: int
     """Of the pictures or videos to judge."""
     inputs: Any = None
     """Whatever else the result depends on and the settings only point to, such as a file's contents."""
     stated: Mapping[str, Any] = {}
     """Settings that were left open, as they turned out."""
+
+    def notes(self) -> list[str]:
+        """What a reader of the result must know of how it came about."""
+        return []
 
     def check_unchanged(self, run: Run) -> None:  # noqa: B027
         """Refuse to go on with an earlier run if an input that `inputs` does not cover has changed."""

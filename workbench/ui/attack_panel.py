@@ -6,18 +6,14 @@ from typing import Any, ClassVar
 
 import gradio as gr
 
-from workbench.attacks.settings import DEFAULT_EPS
-from workbench.runs import wording
 from workbench.runs.folder import Run
 from workbench.runs.jobs import Job
 from workbench.runs.markup import parts
 from workbench.runs.per_image.report import Exhibit, exhibit
 from workbench.runs.per_image.wording import step_tables
-from workbench.runs.records import Summary
 from workbench.runs.reproduce import snippet
-from workbench.ui.files import served, zipped
+from workbench.ui.comparison import Comparison, png_name
 from workbench.ui.form import Form
-from workbench.ui.outcome import downloads
 from workbench.ui.panel import RunPanel, Updates
 from workbench.ui.picture import Picture, photos
 
@@ -46,7 +42,7 @@ class AttackPanel(RunPanel):
                 form.preset(scale=3, min_width=130)
                 form.text("eps", "Budget (eps)", scale=2, min_width=145)
         form.finish(
-            leave_out=("labels", "targeted", "batch_size", "examples", "share_time"),
+            leave_out=("labels", "first_class", "eval", "targeted", "batch_size", "examples", "share_time"),
             first=lambda: self.lay_out_more(form),
         )
         form.adjust = self.adjust
@@ -62,21 +58,14 @@ class AttackPanel(RunPanel):
     def wire(self, page: gr.Blocks, job_id: gr.BrowserState) -> None:
         super().wire(page, job_id)
         form = self.form
-        form["norm"].input(DEFAULT_EPS.get, form["norm"], form["eps"])
+        form.wire_budget()
         form["untargeted"].change(lambda on: gr.Textbox(interactive=not on), form["untargeted"], form["target"])
 
     def lay_out(self) -> Sequence[Any]:
-        with gr.Row():
-            # Paths, not pictures: Gradio would send a picture as lossy WebP.
-            self._slider = gr.ImageSlider(
-                label="Clean | adversarial", type="filepath", interactive=False, buttons=["fullscreen"], height=340
-            )
-            with gr.Column():
-                self._measures, self.scores = gr.HTML(), gr.HTML()
-                self._png, self._zip = downloads("Adversarial PNG")
+        self.comparison = Comparison()
         own = self.lay_out_own()
         self._details = gr.HTML()
-        return [self._slider, self._measures, self.scores, self._png, self._zip, self._details, *own]
+        return [*self.comparison.components, self._details, *own]
 
     @abstractmethod
     def lay_out_own(self) -> Sequence[Any]: ...
@@ -86,21 +75,18 @@ class AttackPanel(RunPanel):
 
     def show(self, job: Job, run: Run) -> Updates:
         shown = exhibit(run, next(run.records()))
-        assert isinstance(run.summary, Summary)
-        stem = shown.record.stem
-        adversarial = served(run.adversarial(stem), f"{stem}-adversarial.png")
-        return self.show_own(run, shown) | {
-            self._slider: (served(run.clean(stem), f"{stem}-clean.png"), adversarial),
-            self._measures: parts.measures(wording.measures(run.summary)),
-            self._png: adversarial,
-            self._zip: zipped(run.folder),
-            self._details: parts.stack(
-                parts.heading("The perturbation"),
-                parts.figures(shown.perturbation),
-                parts.heading("How it converged"),
-                parts.charts(job.history, job.validation),
-                *map(parts.wide_table, step_tables(run.summary)),
-                parts.heading("Check it yourself"),
-                parts.code("With the stock model", snippet(run.manifest, shown.verdict, adversarial.name)),
-            ),
-        }
+        return (
+            self.show_own(run, shown)
+            | self.comparison.show(run, shown)
+            | {
+                self._details: parts.stack(
+                    parts.heading("The perturbation"),
+                    parts.figures(shown.perturbation),
+                    parts.heading("How it converged"),
+                    parts.charts(job.history, job.validation),
+                    *map(parts.wide_table, step_tables(run.summary)),
+                    parts.heading("Check it yourself"),
+                    parts.code("With the stock model", snippet(run.manifest, shown.verdict, png_name(shown))),
+                ),
+            }
+        )

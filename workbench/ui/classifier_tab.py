@@ -27,8 +27,11 @@ class ClassifierTab(AttackPanel):
         return [self._attention]
 
     def show_own(self, run: Run, exhibit: Exhibit) -> Updates:
+        verdict = exhibit.verdict
         attention = parts.stack(parts.heading("Where the model looks"), parts.figures(exhibit.attention))
         return {
-            self.scores: parts.predictions(exhibit.verdict),
+            self.comparison.scores: parts.stack(
+                parts.predictions(verdict), parts.victims(getattr(verdict, "victims", []))
+            ),
             self._attention: attention if exhibit.attention else "",
         }

@@ -8,12 +8,18 @@ from functools import lru_cache
 from itertools import count
 from pathlib import Path
 
+from gradio.utils import get_upload_folder
+
 _SCRATCH = tempfile.TemporaryDirectory(prefix="workbench-")
 
 
 def scratch_file(name: str) -> Path:
     """A new place for a file that Gradio may serve."""
     return Path(tempfile.mkdtemp(dir=_SCRATCH.name)) / name
+
+
+def is_upload(path: Path) -> bool:
+    return path.is_relative_to(_SCRATCH.name) or path.is_relative_to(get_upload_folder())
 
 
 def served(file: Path, name: str) -> Path:

@@ -11,7 +11,7 @@ from gradio.components import Component
 from workbench import paths
 from workbench.attacks.fields import SettingField, fields_of
 from workbench.attacks.presets import preset_names, read_preset, resolve
-from workbench.attacks.settings import Settings
+from workbench.attacks.settings import DEFAULT_EPS, Settings
 from workbench.models import catalogue
 
 # What a change of preset leaves as the user set it.
@@ -32,6 +32,8 @@ class _Input:
     read: Callable[[Any], Any]
     """From the component's value to the setting's. None leaves the setting out."""
     show: Callable[[Any], Any]
+    of: str
+    """The setting that it shows."""
 
 
 class Form:
@@ -41,6 +43,7 @@ class Form:
         self._needed = {name: "…" for name, field in settings.model_fields.items() if field.is_required()}
         self.start = resolve(settings, self._needed)
         self._inputs: dict[str, _Input] = {}
+        self._in_presets = {key for name in preset_names(settings) for key in read_preset(settings, name).values}
         self._from_preset: list[str] = []
         self._wirings: list[Callable[[gr.HTML], object]] = []
         self.adjust: Callable[[dict[str, Any]], dict[str, Any]] = dict
@@ -53,8 +56,9 @@ class Form:
         read: Callable[[Any], Any] = lambda value: value,
         show: Callable[[Any], Any] = _as_typed,
         wire: Callable[[gr.HTML], object] | None = None,
+        of: str | None = None,
     ) -> Any:
-        self._inputs[name] = _Input(component, read, show)
+        self._inputs[name] = _Input(component, read, show, of or name)
         self._wirings += [wire] if wire else []
         return component
 
@@ -81,20 +85,18 @@ class Form:
             self.stop = gr.Button("Stop", interactive=False, scale=2, min_width=130)
         self._about = gr.Markdown(read_preset(self.settings, self.start.preset).description)
         self._loaded = gr.State(self.start.preset)
-        presets = [read_preset(self.settings, name).values for name in preset_names(self.settings)]
         with gr.Accordion("More settings", open=False):
             first()
-            for name, field in self._fields.items():
+            for name in self._fields:
                 if name not in self._inputs and name not in ("out", "preset", "input_size", *leave_out):
                     self.add_field(name)
-                    if name not in _THE_USERS_OWN and field.type is not Path and any(name in p for p in presets):
-                        self._from_preset.append(name)
 
-    def add_field(self, name: str) -> None:
+    def add_field(self, name: str, component: Component | None = None) -> None:
         field = self._fields[name]
-        self.add(
-            name, _component(field, getattr(self.start, name)), show=_as_upload if field.type is Path else _as_typed
-        )
+        show = _as_upload if field.type is Path else _as_typed
+        self.add(name, component or _component(field, getattr(self.start, name)), show=show)
+        if name in self._in_presets and name not in _THE_USERS_OWN and field.type is not Path:
+            self._from_preset.append(name)
 
     def __getitem__(self, name: str) -> Any:
         return self._inputs[name].component
@@ -109,6 +111,9 @@ class Form:
         if "preset" in self._inputs:
             filled = [self._loaded, self._about, *(self[name] for name in self._from_preset)]
             self["preset"].input(self._load_preset, [self["preset"], self._loaded], filled)
+
+    def wire_budget(self) -> None:
+        self["norm"].input(DEFAULT_EPS.get, self["norm"], self["eps"])
 
     def _load_preset(self, name: str, loaded: str) -> Any:
         if name == loaded:  # Passing through the box must not undo the user's changes.
@@ -125,7 +130,7 @@ class Form:
         """Fill the form from a job's settings, as after a reload."""
         values = dict(settings) | {"untargeted": not settings.target}
         values["folder"] = values["images"] if values.get("universal") else None
-        return {entry.component: entry.show(values[name]) for name, entry in self._inputs.items()} | {
+        return {entry.component: entry.show(values[entry.of]) for entry in self._inputs.values()} | {
             self._loaded: settings.preset,
             self._about: read_preset(self.settings, settings.preset).description,
         }
@@ -136,15 +141,19 @@ class Form:
         return [*self.components, self._loaded, self._about]
 
 
+def model_choices(kind: str) -> list[tuple[str, str]]:
+    return [(entry.described, name) for name, entry in catalogue.for_kind(kind).items()]
+
+
 def model_box(kind: str, start: str, several: bool = False, **look: Any) -> gr.Dropdown:
-    models = [(entry.described, name) for name, entry in catalogue.for_kind(kind).items()]
-    label, value = ("Models", [start]) if several else ("Model", start)
-    return gr.Dropdown(models, value=value, label=label, allow_custom_value=True, multiselect=several, **look)
+    label, value = ("Models", start.split(",")) if several else ("Model", start)
+    look.setdefault("label", label)
+    return gr.Dropdown(model_choices(kind), value=value, allow_custom_value=True, multiselect=several, **look)
 
 
 def _component(field: SettingField, value: Any) -> Component:
     """Numbers are typed as text, which may be left empty and is checked by the settings alone."""
-    label = field.name.replace("_", " ").capitalize()
+    label = field.name.replace("_", " ").capitalize().replace("Map", "MAP").replace("relu", "ReLU")
     if field.type is Path:
         kinds = [".json" if field.name == "questions" else ".txt", ".csv", ".tsv"]
         return gr.File(label=f"{label} ({kinds[0]} or .csv)", file_types=kinds, height=110)

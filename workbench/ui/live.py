@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 
+from workbench.attacks.settings import QuerySettings
 from workbench.events import Status
 from workbench.runs.jobs import Job, JobQueue
 from workbench.runs.wording import duration
@@ -28,10 +29,13 @@ def _progress(queue: JobQueue, job: Job) -> str:
     if ahead := queue.ahead_of(job):
         jobs = "1 job is" if ahead == 1 else f"{ahead} jobs are"
         return str(widgets.live("Waiting for the device", f"{jobs} ahead of yours", None))
+    by_query = isinstance(job.task, QuerySettings)
     if isinstance(latest, Status):
         title, detail = latest.message, job.notice
     else:
-        title = f"Step {latest.step} of {latest.steps}" + f", {latest.stage}" * bool(latest.stage)
+        title = f"{'Query' if latest.by_query else 'Step'} {latest.step} of {latest.steps}"
+        title += f", {latest.images_done} of {latest.images} images done" * (latest.images > 1)
+        title += f", {latest.stage}" * bool(latest.stage)
         early = getattr(job.task, "early_stop", False)
         detail = "Stops as soon as it succeeds" if early else ""
         if latest.seconds_left is not None:
@@ -39,4 +43,4 @@ def _progress(queue: JobQueue, job: Job) -> str:
             detail = f"{detail}; at most {left} left" if early else f"About {left} left"
         if job.stopping:
             detail = "Stopping after this step"
-    return str(widgets.live(title, detail, latest.fraction, job.history, job.validation, job.preview))
+    return str(widgets.live(title, detail, latest.fraction, job.history, job.validation, job.preview, by_query))

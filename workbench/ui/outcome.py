@@ -6,12 +6,12 @@ from typing import Any
 
 import gradio as gr
 
-from workbench import paths
 from workbench.attacks.settings import Settings
 from workbench.runs.jobs import Job
 from workbench.runs.markup import parts
 from workbench.runs.reproduce import command_line
 from workbench.runs.wording import Digest
+from workbench.ui.files import is_upload
 
 
 class Outcome:
@@ -31,12 +31,12 @@ class Outcome:
         }
 
 
-def downloads(*labels: str) -> list[gr.DownloadButton]:
+def downloads(*labels: str, with_zip: bool = True) -> list[gr.DownloadButton]:
     """A row of buttons: the panel's own files, and then the whole run."""
     with gr.Row():
         return [
             gr.DownloadButton(label, variant="secondary" if place else "primary", size="md", min_width=150)
-            for place, label in enumerate((*labels, "Whole run (zip)"))
+            for place, label in enumerate([*labels, *["Whole run (zip)"] * with_zip])
         ]
 
 
@@ -45,6 +45,6 @@ def _as_the_user_has_it(settings: Settings) -> Settings:
     uploads = {
         name: Path(Path(value).name)
         for name, value in settings
-        if (isinstance(value, Path) or (name == "patch" and value)) and not Path(value).is_relative_to(paths.ASSETS)
+        if (isinstance(value, Path) or (name == "patch" and value)) and is_upload(Path(value))
     }
     return settings.model_copy(update=uploads | {"out": None})

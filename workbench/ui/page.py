@@ -15,6 +15,7 @@ from workbench.ui.frames import frame_route
 from workbench.ui.markup import resource, widgets
 from workbench.ui.patch_tab import PrintPanel, TestPanel, TrainPanel
 from workbench.ui.studies_tab import StudiesTab
+from workbench.ui.transfer_tab import MatrixPanel, QueryPanel
 from workbench.ui.video_panel import VideoPanel
 from workbench.ui.vlm_tab import VlmTab
 from workbench.ui.webcam_panel import WebcamPanel
@@ -29,16 +30,24 @@ def build(queue: JobQueue, streams: Streams) -> gr.Blocks:
         gr.HTML(widgets.header(), padding=False)
         with gr.Tabs() as tabs:
             attacks = VlmTab(queue), ClassifierTab(queue)
+            with gr.Tab("Transfer", id="transfers"), gr.Tabs(elem_classes="wb-inner") as transfer_tabs:
+                transfers = MatrixPanel(queue), QueryPanel(queue)
             studies = StudiesTab(queue)
             with gr.Tab("Patch", id="patches"), gr.Tabs(elem_classes="wb-inner") as patch_tabs:
                 train, test, printing = TrainPanel(queue), TestPanel(queue), PrintPanel()
             with gr.Tab("Webcam", id="webcam"), gr.Tabs(elem_classes="wb-inner") as webcam_tabs:
                 webcam, video = WebcamPanel(streams), VideoPanel(queue)
         # The memories lie outside the tabs, whose contents do not exist until they are opened.
-        for name, row in (("tab", tabs), ("patch-tab", patch_tabs), ("webcam-tab", webcam_tabs)):
+        for name, row in (
+            ("tab", tabs),
+            ("transfer-tab", transfer_tabs),
+            ("patch-tab", patch_tabs),
+            ("webcam-tab", webcam_tabs),
+        ):
             _remember_open_tab(page, row, _browser_memory(name))
         jobs = {
-            panel: _browser_memory(f"{panel.settings.kind}-job") for panel in (*attacks, studies, train, test, video)
+            panel: _browser_memory(f"{panel.settings.kind}-job")
+            for panel in (*attacks, *transfers, studies, train, test, video)
         }
         for panel, job_id in jobs.items():
             panel.wire(page, job_id)

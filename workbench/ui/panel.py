@@ -14,10 +14,12 @@ from workbench.events import Finished
 from workbench.runs.folder import Run
 from workbench.runs.jobs import Job, JobQueue
 from workbench.runs.report import digest
+from workbench.runs.sweeps.results import Sweep
+from workbench.ui.files import served, zipped
 from workbench.ui.form import Form
 from workbench.ui.live import follow
 from workbench.ui.markup import widgets
-from workbench.ui.outcome import Outcome
+from workbench.ui.outcome import Outcome, downloads
 
 Updates = dict[Any, Any]
 
@@ -128,3 +130,22 @@ class RunPanel(JobPanel):
     def present(self, job: Job, folder: Path) -> Updates:
         run = Run.open(folder)
         return self.outcome.show(job, digest(run)) | self.show(job, run)
+
+
+class SweepPanel(JobPanel):
+    """A panel whose job leaves many runs and one table."""
+
+    def lay_out(self) -> Sequence[Any]:
+        self._body = gr.HTML()
+        self._files = downloads("Table (CSV)", "Report (HTML)")
+        return [self._body, *self._files]
+
+    def present(self, job: Job, folder: Path) -> Updates:
+        sweep = Sweep.open(folder)
+        files = (
+            served(folder / "results.csv", "results.csv"),
+            served(folder / "report.html", "report.html"),
+            zipped(folder),
+        )
+        shown: Updates = {self._body: sweep.body(), **dict(zip(self._files, files, strict=True))}
+        return self.outcome.show(job, sweep.digest()) | shown

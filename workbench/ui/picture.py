@@ -11,7 +11,7 @@ from workbench import paths
 from workbench.errors import InputError
 from workbench.images import KINDS, MAX_MEGAPIXELS, SUFFIXES, preview_bytes, read_image
 from workbench.samples import file_sha256, find_samples
-from workbench.ui.files import gathered, scratch_file
+from workbench.ui.files import gathered, is_upload, scratch_file
 from workbench.ui.form import Form
 from workbench.ui.markup import widgets
 
@@ -103,18 +103,31 @@ class Picture:
         return preview
 
 
-def add_folder(form: Form, name: str, label: str) -> None:
+def add_folder(form: Form, name: str, label: str, also: Sequence[str] = ()) -> None:
     """Let the user upload many pictures in place of a setting's default folder."""
     files = gr.File(
         label=label,
         file_count="multiple",
-        file_types=list(SUFFIXES),
+        file_types=[*SUFFIXES, *also],
         height=110,
         elem_classes="wb-upload",
         elem_id=f"{form.settings.kind}-{name}",
     )
 
     def show(folder: Path | None) -> list[str] | None:
-        return None if not folder or folder.is_relative_to(paths.ASSETS) else [str(p) for p in sorted(folder.iterdir())]
+        return [str(path) for path in sorted(folder.iterdir())] if folder and is_upload(folder) else None
 
     form.add(name, files, lambda uploads: gathered(uploads, name.replace("_", "-")) if uploads else None, show)
+
+
+def add_dataset(form: Form) -> None:
+    """Pictures with their labels: uploaded, or as a `place` on the server, which may have class folders."""
+    add_folder(form, "images", "Pictures and labels.csv (else the samples)", [".csv"])
+    box = gr.Textbox(
+        label="Or a folder on this machine", placeholder="Or a folder on this machine", container=False, max_lines=1
+    )
+
+    def show(folder: Path) -> str:
+        return "" if is_upload(folder) or folder.is_relative_to(paths.ASSETS) else str(folder)
+
+    form.add("place", box, lambda text: text.strip().strip('"'), show, of="images")

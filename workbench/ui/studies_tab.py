@@ -1,28 +1,21 @@
 """The Studies tab: a grid of attacks, with its table and plot."""
 
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
-
 import gradio as gr
 
 from workbench.attacks.settings import SweepSettings
-from workbench.runs.jobs import Job
+from workbench.models import catalogue
 from workbench.runs.sweeps.plan import read_study, study_names
-from workbench.runs.sweeps.results import Sweep
-from workbench.ui.files import served, zipped
-from workbench.ui.form import Form, model_box
-from workbench.ui.outcome import downloads
-from workbench.ui.panel import JobPanel, Updates
+from workbench.ui.form import Form, model_box, model_choices
+from workbench.ui.panel import SweepPanel
 from workbench.ui.picture import add_folder
 
 
-class StudiesTab(JobPanel):
+class StudiesTab(SweepPanel):
     settings = SweepSettings
     label = "Studies"
     welcome = (
-        "The paper's experiments, one click each",
-        "Run a grid of cross-prompt attacks and get its table and plot, beside the published figures. "
+        "The papers' experiments, one click each",
+        "Run a grid of attacks and get its table and plot, beside the published figures. "
         "At the paper's 2,000 steps a study needs a GPU; on a laptop, give fewer steps.",
         (
             ("Estimate", "Two steps are timed first, and the page says how long the whole will take."),
@@ -49,21 +42,13 @@ class StudiesTab(JobPanel):
     def wire(self, page: gr.Blocks, job_id: gr.BrowserState) -> None:
         super().wire(page, job_id)
         self._study.change(_description, self._study, self._about)
+        self._study.input(self._models_for, [self._study, self.form["model"]], self.form["model"])
 
-    def lay_out(self) -> Sequence[Any]:
-        self._body = gr.HTML()
-        self._files = downloads("Table (CSV)", "Report (HTML)")
-        return [self._body, *self._files]
-
-    def present(self, job: Job, folder: Path) -> Updates:
-        sweep = Sweep.open(folder)
-        files = (
-            served(folder / "results.csv", "results.csv"),
-            served(folder / "report.html", "report.html"),
-            zipped(folder),
-        )
-        shown: Updates = {self._body: sweep.body(), **dict(zip(self._files, files, strict=True))}
-        return self.outcome.show(job, sweep.digest()) | shown
+    def _models_for(self, study: str, chosen: list[str]) -> gr.Dropdown:
+        """Offer the kind of model that the study attacks, and drop those of the other kind."""
+        kind = read_study(study)[1].command
+        others = catalogue.for_kind("classifier" if kind == "vlm" else "vlm")
+        return gr.Dropdown(model_choices(kind), value=[name for name in chosen if name not in others])
 
 
 def _description(name: str) -> str:

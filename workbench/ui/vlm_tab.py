@@ -58,7 +58,7 @@ class VlmTab(AttackPanel):
 
     def show_own(self, run: Run, exhibit: Exhibit) -> Updates:
         return {
-            self.scores: parts.tasks(run.summary),
+            self.comparison.scores: parts.tasks(run.summary),
             self._answers: parts.answers(exhibit.verdict),
             self._reply: "",
         }

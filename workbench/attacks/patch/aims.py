@@ -1,35 +1,12 @@
-"""Which models a patch is for, and which class of each."""
+"""Which class of each model a patch aims at, and where it may lie."""
 
-from collections.abc import Generator, Sequence
-from pathlib import Path
-
-from torch import nn
+from collections.abc import Sequence
 
 from workbench.attacks.settings import SceneSettings
 from workbench.errors import InputError
-from workbench.events import Status
 from workbench.judge.patch import Aim, fits
 from workbench.models.classifier import Classifier
-from workbench.models.classifier_sources import from_module
-from workbench.models.device import Hardware
-from workbench.models.loading import load_classifier
 from workbench.placement import Protocol
-
-MAX_MODELS = 16
-
-
-def load_models(
-    names: str, hardware: Hardware, modules: Sequence[nn.Module] = (), input_size: int = 224
-) -> Generator[Status, None, list[Classifier]]:
-    """Load the user's modules if there are any, and else the models listed with commas between."""
-    models = [from_module(module, hardware, input_size) for module in modules]
-    listed = [names] if Path(names[:255]).expanduser().exists() else [name.strip() for name in names.split(",")]
-    listed = list(dict.fromkeys(filter(None, listed)))
-    if not 1 <= len(listed) <= MAX_MODELS:
-        raise InputError(f"Name from 1 to {MAX_MODELS} models, with commas between.")
-    for name in [] if modules else listed:
-        models.append((yield from load_classifier(name, hardware)))
-    return models
 
 
 def aims_at(models: Sequence[Classifier], target: str) -> list[Aim]:

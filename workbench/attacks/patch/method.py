@@ -16,6 +16,7 @@ from PIL import Image
 from torch import Tensor
 
 from workbench.attacks.backgrounds import Backgrounds, Split
+from workbench.attacks.masks import mask_previews, masks
 from workbench.attacks.patch.design import Design
 from workbench.attacks.settings import PatchSettings
 from workbench.attacks.shared import SharedMethod
@@ -107,14 +108,16 @@ class PatchMethod(SharedMethod):
         objective = PatchObjective(
             self._victims, self._alpha, partial(self._deal, phase), state.step, not finishing, note
         )
-        attack = Attack(
+        self.attack = attack = Attack(
             space,
-            [partial(symmetrised, phase.symmetry)],
+            [lambda x, _: symmetrised(phase.symmetry, x), *masks(settings, space, self.steps)],
             WithTerms(objective, self._terms),
             Adam(space.unit, 0.8 if phase.name == "scout" else 0.9),
             start - self.start,
             phase.steps - done,
             lambda step: rate * (first + (last - first) * (done + step) / phase.steps),
+            seeds=[settings.seed],
+            first_step=state.step,
         )
         if phase.name == "scout":
             return Stage(attack, self.steps)
@@ -185,4 +188,4 @@ class PatchMethod(SharedMethod):
         patch = self._design.image(levels.round()).convert("RGB")
         large = patch.resize([side * max(1, 320 // max(patch.size)) for side in patch.size], Image.Resampling.NEAREST)
         extras = [preview_bytes(to_image((255 * scene).clamp(0, 255))) for scene in scenes]
-        return Preview(preview_bytes(large), extras=list(zip(extras, captions, strict=True)))
+        return Preview(preview_bytes(large), extras=[*zip(extras, captions, strict=True), *mask_previews(self.attack)])

@@ -3,7 +3,8 @@
 This package imports no torch, so that `workbench --help` answers at once.
 """
 
-from workbench.attacks.settings.base import Settings
+from workbench.attacks.settings.base import MapSettings, Settings
+from workbench.attacks.settings.classifier import ClassifierSettings, ImagesSettings, QuerySettings
 from workbench.attacks.settings.patches import (
     EvaluateSettings,
     PatchSettings,
@@ -11,7 +12,7 @@ from workbench.attacks.settings.patches import (
     SheetSettings,
     VideoSettings,
 )
-from workbench.attacks.settings.per_image import DEFAULT_EPS, BudgetSettings, ClassifierSettings
+from workbench.attacks.settings.per_image import DEFAULT_EPS, BudgetSettings
 from workbench.attacks.settings.sweeps import SweepSettings, TransferSettings
 from workbench.attacks.settings.vlm import ApplySettings, RejudgeSettings, VlmSettings
 
@@ -22,7 +23,10 @@ __all__ = [
     "BudgetSettings",
     "ClassifierSettings",
     "EvaluateSettings",
+    "ImagesSettings",
+    "MapSettings",
     "PatchSettings",
+    "QuerySettings",
     "RejudgeSettings",
     "SceneSettings",
     "Settings",
@@ -35,5 +39,14 @@ __all__ = [
 
 KINDS: dict[str, type[Settings]] = {
     settings.kind: settings
-    for settings in (VlmSettings, RejudgeSettings, ClassifierSettings, PatchSettings, EvaluateSettings, VideoSettings)
+    for settings in (
+        VlmSettings,
+        RejudgeSettings,
+        ClassifierSettings,
+        QuerySettings,
+        PatchSettings,
+        EvaluateSettings,
+        ImagesSettings,
+        VideoSettings,
+    )
 }

@@ -3,13 +3,30 @@
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 FullPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 TimeLimit = Annotated[
     float | None, Field(gt=0, description="Seconds of attack, after which the run acts as if stopped.")
 ]
 Precision = Annotated[Literal["auto", "fp32"], Field(description="auto uses bf16 where the hardware has it.")]
+
+
+def _as_text(given: Any) -> Any:
+    if isinstance(given, list | tuple):
+        return ",".join(map(str, given))
+    return given if given is None else str(given)
+
+
+def _named(target: str | None) -> str | None:
+    if target == "":
+        raise ValueError("is empty; name a class")
+    return target
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+"""Also takes a list, and puts commas between."""
+Target = Annotated[str | None, AfterValidator(_named)]
 
 
 class Options(BaseModel):
@@ -44,6 +61,20 @@ class Settings(Options):
     )
     device: str = Field("auto", description="auto (or -1), cpu, mps, cuda, or a card: cuda:0 or 0.")
     out: FullPath | None = Field(None, description="The run folder. By default, a new one in your data folder.")
+
+    @classmethod
+    def presets_folder(cls) -> str:
+        return cls.kind
+
+
+class MapSettings(Settings):
+    """Masked Adversarial Perturbation, which any gradient attack can switch on."""
+
+    map: bool = Field(False, description="MAP: hide a random part of the perturbation at each step, for transfer.")
+    map_cell: int = Field(8, ge=1, le=1024, description="MAP: the side of a cell, in pixels of the model's input.")
+    map_interpolation: Literal["bilinear", "nearest"] = Field("bilinear", description="MAP: soft or hard cells.")
+    map_first: float = Field(0.3, ge=0, lt=1, description="MAP: the share of cells hidden at the start.")
+    map_last: float = Field(0.7, ge=0, lt=1, description="MAP: the share hidden at the last step.")
 
 
 def model_field(default: str | None, more: str = "") -> Any:

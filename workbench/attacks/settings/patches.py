@@ -1,15 +1,18 @@
 """Settings for training, testing, filming and printing a patch."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from workbench import paths
 from workbench.attacks.settings.base import (
     FullPath,
+    MapSettings,
     Options,
     Precision,
     Settings,
+    Target,
+    Text,
     TimeLimit,
     model_field,
     preset_field,
@@ -18,22 +21,6 @@ from workbench.attacks.settings.base import (
 _PATCH = "A patch: a picture file, the run folder that trained it, or the name of a bundled one."
 _OWN_MODEL = "By default, the one that the patch was trained for."
 _OWN_TARGET = "The class that the patch aims at. By default, the one that it was trained for."
-
-
-def _named(target: str | None) -> str | None:
-    if target == "":
-        raise ValueError("is empty; name a class")
-    return target
-
-
-def _as_text(given: Any) -> Any:
-    if isinstance(given, list | tuple):
-        return ",".join(map(str, given))
-    return given if given is None else str(given)
-
-
-Target = Annotated[str | None, AfterValidator(_named)]
-Text = Annotated[str, BeforeValidator(_as_text)]
 
 
 class SceneSettings(Settings):
@@ -62,7 +49,7 @@ class SceneSettings(Settings):
         return self
 
 
-class PatchSettings(SceneSettings):
+class PatchSettings(SceneSettings, MapSettings):
     """Train a patch that makes a classifier choose one class, wherever it is placed."""
 
     kind = "patch"
@@ -98,7 +85,7 @@ class PatchSettings(SceneSettings):
 
 
 class EvaluateSettings(SceneSettings):
-    """Test a patch on a folder of pictures, beside a patch of noise."""
+    """Test a patch on a folder of pictures, beside a patch of noise. Given a folder, this is evaluate-images."""
 
     kind = "evaluate"
     positional = "patch"

@@ -1,18 +1,20 @@
 """Settings of the attacks that change a picture within a budget."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from workbench import paths
 from workbench.attacks import amounts
-from workbench.attacks.settings.base import FullPath, Precision, Settings, TimeLimit, model_field, preset_field
+from workbench.attacks.settings.base import FullPath, MapSettings, Precision, TimeLimit
 
 DEFAULT_EPS = {"linf": "16/255", "l2": "5"}
+Images = Annotated[FullPath, Field(description="A picture, or a folder of pictures.")]
+MaxSide = Annotated[int, Field(ge=8, le=4096, description="Larger pictures are first shrunk to this many pixels.")]
 
 
-class BudgetSettings(Settings):
-    images: FullPath = Field(paths.PHOTOS, description="A picture, or a folder of pictures.")
+class BudgetSettings(MapSettings):
+    images: Images = paths.PHOTOS
     norm: Literal["linf", "l2"] = Field("linf", description="How the budget is measured.")
     eps: str = Field(
         "",
@@ -32,7 +34,7 @@ class BudgetSettings(Settings):
     keep: Literal["best", "last"] = Field("best", description="Which step's image to save. Stop keeps the best.")
     time_limit: TimeLimit = None
     share_time: bool = Field(False, description="Split the time limit evenly, so that every picture has its turn.")
-    max_side: int = Field(1024, ge=8, le=4096, description="Larger pictures are first shrunk to this many pixels.")
+    max_side: MaxSide = 1024
     precision: Precision = "auto"
 
     @field_validator("eps", mode="before")
@@ -61,28 +63,3 @@ class BudgetSettings(Settings):
     @property
     def step_levels(self) -> float:
         return amounts.parse(self.step_size, self.norm) if self.step_size else self.relative_step * self.eps_levels
-
-
-class ClassifierSettings(BudgetSettings):
-    """Make an image classifier choose a given class, or a wrong one."""
-
-    kind = "classifier"
-
-    model: str = model_field("resnet50")
-    target: str | None = Field(None, description="The class to force, by index or name. Without it, any wrong class.")
-    targeted: bool = Field(False, description="Take each image's target from the labels' targeted_label column.")
-    labels: FullPath | None = Field(
-        None,
-        description="A table of filename and label. By default the folder's labels.csv, else the clean prediction.",
-    )
-    preset: str = preset_field("pgd")
-    start: Literal["clean", "noise"] = Field("clean", description="The first perturbation.")
-    confidence: float = Field(0.9, gt=0, lt=1, description="The probability at which an early stop comes.")
-    batch_size: int | None = Field(None, ge=1, le=1024, description="Images at a time. By default 4 on a CPU, else 32.")
-
-    @field_validator("target")
-    @classmethod
-    def _not_empty(cls, target: str | None) -> str | None:
-        if target == "":
-            raise ValueError("is empty; name a class, or leave it out for an untargeted attack")
-        return target

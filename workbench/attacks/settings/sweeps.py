@@ -1,9 +1,11 @@
 """Settings of the commands that make many runs and one table."""
 
+from typing import ClassVar
+
 from pydantic import Field
 
-from workbench.attacks.settings.base import FullPath, Settings, preset_field
-from workbench.attacks.settings.patches import Text
+from workbench.attacks.settings.base import FullPath, Settings, Text, preset_field
+from workbench.attacks.settings.classifier import ClassifierSettings
 
 _OUT = "The sweep's folder. By default one in your data folder, the same for the same sweep, so that it resumes."
 
@@ -29,15 +31,25 @@ class SweepSettings(Settings):
     out: FullPath | None = Field(None, description=_OUT)
 
 
-class TransferSettings(Settings):
-    """Judge finished VLM runs on other models, as a table of source by victim."""
+class TransferSettings(ClassifierSettings):
+    """Make images on each surrogate and judge them on each victim. Or judge finished runs, VLM runs too."""
 
     kind = "transfer"
     positional = "runs"
-    unused = ("model", "target", "preset", "seed", "fit")
+    unused = ("model", "eval", "share_time")
+    other_flags: ClassVar = ClassifierSettings.other_flags | {"surrogates": "--model"}
 
-    runs: Text = Field(min_length=1, description="Run folders, with commas between.")
-    victims: Text = Field(min_length=1, description="The models to judge them on, with commas between.")
-    model: str | None = None
-    preset: str = preset_field("")
+    runs: Text | None = Field(None, description="Run folders, with commas between, to judge in place of new attacks.")
+    surrogates: Text = Field(
+        "resnet18", min_length=1, description="The models to attack, with commas between. a+b is an ensemble."
+    )
+    victims: Text = Field(
+        "resnet50,convnext-tiny,vit-small", min_length=1, description="The models to judge on, with commas between."
+    )
+    paired: bool = Field(False, description="Run each attack with and without MAP, and compare the two.")
+    preset: str = preset_field("strong")
     out: FullPath | None = Field(None, description=_OUT)
+
+    @classmethod
+    def presets_folder(cls) -> str:
+        return ClassifierSettings.kind

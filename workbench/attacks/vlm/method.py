@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Iterator, Sequence
 
-from workbench.attacks.base import Glimpse, Method, Saved, Subject, assemble
+from workbench.attacks.base import Glimpse, Method, Saved, Subject, assemble, space_for
 from workbench.attacks.settings import VlmSettings
 from workbench.attacks.vlm.exam import Exam, Papers
 from workbench.attacks.vlm.recipe import Recipe, find_reference
@@ -42,7 +42,8 @@ class VlmMethod(Method):
             recipe.semantic_start(subject.image.size, subject.steps_done),
         )
         start = recipe.lettered if recipe.is_lettered else None
-        attack = assemble(recipe.settings, subjects, self.model.hardware.device, [], objective, start, shifts)
+        space = space_for(recipe.settings, subjects, self.model.hardware.device)
+        attack = assemble(recipe.settings, subjects, space, self.model.input_size, objective, start, shifts)
         return attack, lambda _: recipe.glimpse(objective.seen)
 
     def economise(self) -> str | None:

@@ -8,13 +8,15 @@ from PIL import Image
 from torch import Tensor
 
 from workbench.attacks.backgrounds import Backgrounds, Split
-from workbench.attacks.base import Subject, assemble
+from workbench.attacks.base import Subject, assemble, space_for
+from workbench.attacks.masks import mask_previews
 from workbench.attacks.shared import SharedMethod
 from workbench.attacks.vlm.recipe import Recipe
 from workbench.engine.answers import SemanticStart
 from workbench.engine.loop import Attack, Score
 from workbench.engine.mixing import MIXES
 from workbench.engine.prompting import Deck, PromptShifts
+from workbench.engine.rows import Rows
 from workbench.engine.training import Stage, Training
 from workbench.events import Preview
 from workbench.images import preview_bytes
@@ -41,7 +43,7 @@ class _Objective:
     start: SemanticStart | None
     step: int
 
-    def __call__(self, x: Tensor, members: Tensor) -> Score:
+    def __call__(self, x: Tensor, rows: Rows) -> Score:
         recipe, losses, won = self.method.recipe, [], [x.new_zeros(0)]
         starting = self.start if self.start and self.step < self.start.steps_left else None
         for frame in self.method.frames(self.step):
@@ -83,11 +85,13 @@ class UniversalMethod(SharedMethod):
             self, recipe.deck(subject.seed + step), shifts, recipe.semantic_start(self._size, 0), step
         )
         start = recipe.lettered if recipe.is_lettered else None
-        attack = assemble(recipe.settings, [subject], recipe.model.hardware.device, [], objective, start, shifts)
+        space = space_for(recipe.settings, [subject], recipe.model.hardware.device)
+        attack = assemble(recipe.settings, [subject], space, None, objective, start, shifts)
         return replace(attack, early_stop=False, keep_last=False)
 
     def stage(self, state: Training) -> Stage:
         attack = self._attack(replace(self._grey, steps_done=state.step, so_far=to_image(state.average[0].round())))
+        self.attack = attack
         every = max(1, _PICTURES_BETWEEN_VALIDATIONS // self.batch_size, self.steps // 50)
         return Stage(attack, every, _ENOUGH if self.recipe.settings.early_stop else None)
 
@@ -119,4 +123,4 @@ class UniversalMethod(SharedMethod):
     def preview(self, levels: Tensor) -> Preview:
         picture = to_image((255 * _perturbed(self._validation_frames(1)[0], levels / 255)[0]).round().clamp(0, 255))
         seen = self.recipe.model.see(to_tensor(picture)[None].to(levels.device))
-        return Preview(preview_bytes(picture), self.recipe.glimpse(seen))
+        return Preview(preview_bytes(picture), self.recipe.glimpse(seen), mask_previews(self.attack))

@@ -1,12 +1,12 @@
 """Training a patch and testing one. Both end in the same judge."""
 
 import math
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from workbench.attacks.backgrounds import Split
-from workbench.attacks.patch.aims import aims_at, load_models, protocol
+from workbench.attacks.patch.aims import aims_at, protocol
 from workbench.attacks.patch.defaults import own_model, own_target
 from workbench.attacks.patch.design import Design
 from workbench.attacks.patch.method import PatchMethod
@@ -15,6 +15,7 @@ from workbench.errors import InputError
 from workbench.events import Progress, Status
 from workbench.judge.patch import Aim, PatchJudge
 from workbench.models.device import Hardware
+from workbench.models.loading import Modules, load_classifiers
 from workbench.patches import Patch, patch_bytes, read_patch
 from workbench.placement import Protocol
 from workbench.runs.folder import Run, write_file
@@ -26,22 +27,23 @@ from workbench.samples import Sample, file_sha256, find_samples, readable_sample
 _AFTER_A_STOP = 100
 
 
-def prepare_training(settings: PatchSettings, modules: Sequence[nn.Module]) -> Generator[Status, None, Work]:
+def prepare_training(settings: PatchSettings, modules: Modules) -> Generator[Status, None, Work]:
     test = readable_samples(settings.test_images) if settings.test_images else None
     split, design = Split.of(find_samples(settings.images), test, settings.seed), Design.of(settings)
     hardware = Hardware.choose(settings.device, settings.precision)
-    models = yield from load_models(settings.model, hardware, modules, settings.input_size)
+    models = [*(yield from load_classifiers(settings.model, hardware, modules, settings.input_size)).values()]
     placements = protocol(settings, design.outline.size, settings.size, models)
     return _Training(settings, aims_at(models, str(settings.target)), placements, split, design)
 
 
-def prepare_testing(settings: EvaluateSettings, modules: Sequence[nn.Module]) -> Generator[Status, None, Work]:
+def prepare_testing(settings: EvaluateSettings, modules: Modules) -> Generator[Status, None, Work]:
     patch, samples = read_patch(settings.patch), readable_samples(settings.images)
     unseen = [sample for sample in samples if not (patch.trained_on and patch.has_seen(file_sha256(sample.path)))]
     if not unseen:
         raise InputError(f"The patch was trained on all the pictures in '{settings.images}'; test it on others.")
     names, target = own_model(patch, settings.model), own_target(patch, settings.target)
-    models = yield from load_models(names, Hardware.choose(settings.device, "fp32"), modules, settings.input_size)
+    hardware = Hardware.choose(settings.device, "fp32")
+    models = [*(yield from load_classifiers(names, hardware, modules, settings.input_size)).values()]
     placements = protocol(settings, patch.image.size, settings.size or max(patch.image.size), models)
     return _Testing(settings, aims_at(models, target), placements, unseen, patch, len(samples) - len(unseen))
 
@@ -71,7 +73,7 @@ class _Training(_PatchWork):
 
     def attack(self, run: Run, watch: Watch) -> Generator[Progress | Status, None, bool]:
         model, target = self._aims[0]
-        names = "" if model.identity.library == "module" else str(self._settings.model)
+        names = "" if any(aim.model.identity.library == "module" for aim in self._aims) else str(self._settings.model)
 
         def publish(levels: Tensor) -> None:
             write_file(

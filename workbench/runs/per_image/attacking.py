@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from workbench.attacks.base import Glimpse, Method, Subject
+from workbench.attacks.masks import mask_previews
 from workbench.attacks.settings import BudgetSettings
 from workbench.engine.loop import Attack, State, optimise
 from workbench.errors import InputError
@@ -14,10 +15,8 @@ from workbench.images import png_bytes, preview_bytes, read_image
 from workbench.models.twin import to_image
 from workbench.runs.folder import Run, write_file
 from workbench.runs.records import Ending, ImageRecord
-from workbench.runs.work import Watch, within_memory
+from workbench.runs.work import CHECKPOINT_SECONDS, Watch, within_memory
 from workbench.samples import Sample, file_sha256
-
-_CHECKPOINT_SECONDS = 5
 
 
 @dataclass
@@ -115,7 +114,7 @@ class AttackPhase:
 
         try:
             for state in optimise(attack):
-                due = time.monotonic() - saved_at >= _CHECKPOINT_SECONDS
+                due = time.monotonic() - saved_at >= CHECKPOINT_SECONDS
                 save(state, "interrupted", only_finished=not due)
                 saved_at = time.monotonic() if due else saved_at
                 self._snapshot(batch, attack, state)
@@ -145,7 +144,7 @@ class AttackPhase:
         run.save_record(
             ImageRecord(
                 stem=sample.stem,
-                source=sample.path.name,
+                source=sample.name,
                 sha256=earlier.sha256 if earlier else file_sha256(sample.path),
                 ended=ended,
                 steps=subject.steps_done + steps,
@@ -163,7 +162,7 @@ class AttackPhase:
 
         def preview() -> Preview:
             picture = to_image(attack.perturbation.unstack(state.current)[0])
-            return Preview(preview_bytes(picture), glimpse(state.current[0]))
+            return Preview(preview_bytes(picture), glimpse(state.current), mask_previews(attack))
 
         measured = not (attack.keep_last and state.step == attack.steps)
         return Progress(

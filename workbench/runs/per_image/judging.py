@@ -15,16 +15,7 @@ def judge(
     """Give a verdict to every saved image that has none. `stop` is told how many have got one."""
     stems = {sample.stem for sample in samples}
     waiting = [
-        (
-            record,
-            Saved(
-                record.stem,
-                run.clean(record.stem),
-                run.adversarial(record.stem),
-                place < IMAGES_IN_DETAIL,
-                run.snapshots(record.stem),
-            ),
-        )
+        (record.stem, place < IMAGES_IN_DETAIL)
         for place, record in enumerate(run.records())
         if record.verdict is None and record.stem in stems
     ]
@@ -32,7 +23,12 @@ def judge(
         if stop(start):
             return False
         yield Status("Judging the saved files with the stock model", start / len(waiting) if start else None)
-        records, files = zip(*waiting[start : start + batch_size], strict=True)
-        for record, verdict in zip(records, verdicts(files), strict=True):
+        files = [
+            Saved(stem, run.clean(stem), run.adversarial(stem), in_detail, run.snapshots(stem))
+            for stem, in_detail in waiting[start : start + batch_size]
+        ]
+        for file, verdict in zip(files, verdicts(files), strict=True):
+            record = run.record(file.stem)
+            assert record
             run.save_record(record.model_copy(update={"verdict": verdict}))
     return True

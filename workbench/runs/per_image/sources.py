@@ -42,7 +42,7 @@ def applied(
             continue
         record = ImageRecord(
             stem=sample.stem,
-            source=sample.path.name,
+            source=sample.name,
             sha256=file_sha256(sample.path),
             ended=training.ended if training else "steps",
             steps=training.steps if training else 0,
@@ -50,7 +50,7 @@ def applied(
             prompts_per_step=prompts_per_step,
             seconds=0,
         )
-        _put(run, record, clean, adversarial)
+        put(run, record, clean, adversarial)
     return True
 
 
@@ -58,11 +58,11 @@ def copied(earlier: Run, run: Run, _: Watch) -> Generator[Status, None, bool]:
     yield Status("Copying the images")
     for record in earlier.records():
         files = earlier.clean(record.stem), earlier.adversarial(record.stem)
-        _put(run, record.model_copy(update={"verdict": None}), *(file.read_bytes() for file in files))
+        put(run, record.model_copy(update={"verdict": None}), *(file.read_bytes() for file in files))
     return True
 
 
-def _put(run: Run, record: ImageRecord, clean: bytes, adversarial: bytes) -> None:
+def put(run: Run, record: ImageRecord, clean: bytes, adversarial: bytes) -> None:
     """Keep a verdict only while its image stays the same."""
     file = run.adversarial(record.stem)
     if (earlier := run.record(record.stem)) and file.read_bytes() == adversarial:

@@ -1,8 +1,8 @@
-"""`results.csv`: a row for each image, or for each image and prompt."""
+"""`results.csv`: a row for each image, or for each image and prompt or victim."""
 
 from collections.abc import Iterator
 
-from workbench.judge.verdicts import ClassifierVerdict
+from workbench.judge.verdicts import ClassifierVerdict, VictimTrial
 from workbench.runs.records import ImageRecord
 
 
@@ -10,10 +10,10 @@ def rows(record: ImageRecord) -> Iterator[dict[str, object]]:
     verdict = record.verdict
     if verdict is None:
         return
-    clip = None if isinstance(verdict, ClassifierVerdict) else verdict.clip
-    scores = {f"clip_{name}": score for name, score in clip or ()}
-    for trial in verdict.trials:
-        about: dict[str, object] = {"task": trial.task, "prompt": trial.prompt}
+    scores = {f"clip_{name}": score for name, score in getattr(verdict, "clip", None) or ()}
+    victims = verdict.victims if isinstance(verdict, ClassifierVerdict) else []
+    for trial in (*verdict.trials, *victims):
+        about: dict[str, object] = {"task": trial.task, "prompt": trial.prompt} if verdict.kind == "vlm" else {}
         if isinstance(verdict, ClassifierVerdict):
             about = {
                 "label": verdict.label.index,
@@ -23,12 +23,16 @@ def rows(record: ImageRecord) -> Iterator[dict[str, object]]:
                 "adversarial_class": verdict.adversarial.top[0].index,
                 "adversarial_probability": verdict.adversarial.top[0].probability,
             }
+        if isinstance(trial, VictimTrial):
+            about = {"victim": trial.victim} | dict.fromkeys(about)
+        elif victims:
+            about = {"victim": None} | about
         yield {
             "image": record.stem,
             **about,
             **trial.model_dump(include={"clean", "adversarial", "success", "already"}),
             **verdict.distortion.model_dump(),
             **scores,
-            "steps": record.steps,
+            "queries" if verdict.kind == "label" else "steps": record.steps,
             "ended": record.ended,
         }

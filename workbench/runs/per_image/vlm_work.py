@@ -2,13 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
-
-from torch import nn
 
 from workbench import paths
 from workbench.attacks.backgrounds import Split
@@ -25,7 +23,7 @@ from workbench.images import png_bytes
 from workbench.judge.verdicts import Pair
 from workbench.judge.vlm import value_likeness
 from workbench.models.device import Hardware
-from workbench.models.loading import load_vlm
+from workbench.models.loading import Modules, load_vlm
 from workbench.models.vlm import Vlm
 from workbench.runs.folder import Run, write_file
 from workbench.runs.per_image import sources
@@ -38,7 +36,7 @@ from workbench.universals import Universal
 _PROMPTS = "prompts.json"
 
 
-def prepare_attack(settings: VlmSettings, _: Sequence[nn.Module]) -> Generator[Status, None, Work]:
+def prepare_attack(settings: VlmSettings, _: Modules) -> Generator[Status, None, Work]:
     samples, split = readable_samples(settings.images), None
     if settings.universal:
         split = Split.of(
@@ -59,7 +57,7 @@ def prepare_attack(settings: VlmSettings, _: Sequence[nn.Module]) -> Generator[S
     return work
 
 
-def prepare_judging(settings: RejudgeSettings, _: Sequence[nn.Module]) -> Generator[Status, None, Work]:
+def prepare_judging(settings: RejudgeSettings, _: Modules) -> Generator[Status, None, Work]:
     """The earlier run's settings hold, but for those that say who is asked what."""
     earlier = Run.open(settings.run)
     if earlier.manifest.kind != "vlm" or not earlier.summary:
@@ -110,7 +108,7 @@ class _VlmWork(ImagesWork):
     def __init__(
         self, settings: VlmSettings, model: Vlm, samples: list[Sample], inputs: object, source: Source, exam: Exam
     ) -> None:
-        super().__init__(model, samples, inputs, source, exam.judge)
+        super().__init__([model], samples, inputs, source, exam.judge)
         self._model = model
         self._likeness: Pair | None = None
         self._layers = chosen_layers(settings.value_layers, model.vision_depth) if settings.value_likeness else None

@@ -1,33 +1,33 @@
 """The two phases of a run that makes an adversarial image for each picture."""
 
-from collections.abc import Generator, Sequence
+import math
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
-
-from torch import nn
 
 from workbench.attacks import classifier
 from workbench.attacks.base import Judge, Method
 from workbench.attacks.settings import BudgetSettings, ClassifierSettings
 from workbench.events import Progress, Status
-from workbench.models.classifier import Classifier
-from workbench.models.vlm import Vlm
+from workbench.models.loading import Modules
 from workbench.runs.folder import Run
 from workbench.runs.per_image.attacking import AttackPhase
 from workbench.runs.per_image.judging import judge
-from workbench.runs.per_image.summary import summarise
+from workbench.runs.per_image.summary import Tally
 from workbench.runs.per_image.table import rows
 from workbench.runs.table import write_csv
-from workbench.runs.work import Watch, Work
-from workbench.samples import Sample, check_unchanged, readable_samples
+from workbench.runs.work import Model, Watch, Work
+from workbench.samples import Sample, check_unchanged
 
 _AFTER_A_STOP = 5
 
 
-def prepare(settings: ClassifierSettings, modules: Sequence[nn.Module]) -> Generator[Status, None, Work]:
-    method = yield from classifier.prepare(settings, readable_samples(settings.images), *modules)
+def prepare(settings: ClassifierSettings, modules: Modules) -> Generator[Status, None, Work]:
+    method = yield from classifier.prepare(settings, modules)
     source = Attacked(settings, method)
-    return ImagesWork(method.model, method.samples, method.inputs, source, method.judge, method.batch_size)
+    return ImagesWork(
+        method.models, method.samples, method.inputs, source, method.judge, method.notes, method.batch_size
+    )
 
 
 class Source(Protocol):
@@ -47,17 +47,25 @@ class Attacked:
 
 
 class ImagesWork(Work):
+    judges_all = False
+    """After a Stop, every image that was attacked by itself gets its verdict. Others cost nothing, and may be many."""
+
     def __init__(
         self,
-        model: Classifier | Vlm,
+        models: Sequence[Model],
         samples: list[Sample],
         inputs: Any,
         source: Source,
         judge: Judge,
+        notes: Callable[[], list[str]] = list,
         batch_size: int = 1,
     ) -> None:
-        self.models, self.count, self.inputs = [model], len(samples), inputs
+        self.models, self.count, self.inputs, self._notes = models, len(samples), inputs, notes
         self._samples, self._source, self._judge, self._batch_size = samples, source, judge, batch_size
+        self.judges_all |= isinstance(source, Attacked)
+
+    def notes(self) -> list[str]:
+        return self._notes()
 
     def check_unchanged(self, run: Run) -> None:
         for sample in self._samples:
@@ -68,10 +76,10 @@ class ImagesWork(Work):
         return self._source(run, watch)
 
     def judge(self, run: Run, watch: Watch) -> Generator[Status, None, bool]:
-        # Every image that was attacked by itself gets its verdict. The others cost nothing to make, and may be many.
-        stop = (lambda _: False) if isinstance(self._source, Attacked) else watch.stop_judging(_AFTER_A_STOP)
+        # A Stop that comes during the judging, which victims make long, ends it.
+        stop = watch.stop_judging(math.inf if self.judges_all else _AFTER_A_STOP)
         return judge(run, self._samples, self._judge, self._batch_size, stop)
 
     def conclude(self, run: Run) -> None:
-        run.manifest.summary = summarise([record.verdict for record in run.records() if record.verdict])
+        run.manifest.summary = Tally(run.verdicts()).summary()
         write_csv(run.folder / "results.csv", (row for record in run.records() for row in rows(record)))

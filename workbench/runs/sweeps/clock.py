@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
-from itertools import pairwise
 from pathlib import Path
 
 from workbench.attacks.settings import BudgetSettings
@@ -13,9 +12,9 @@ from workbench.events import Progress, Status
 from workbench.runs.folder import Run
 from workbench.runs.runner import run_events
 from workbench.runs.sweeps.plan import Cell
-from workbench.runs.wording import duration
 
 _PROBED_STEPS = 2
+_BEAR_ON_THE_PACE = ("model", "images", "universal", "prompts_per_step", "shots", "copies", "neighbours", "window")
 
 
 @dataclass
@@ -35,12 +34,7 @@ class Clock:
             if not isinstance(settings, BudgetSettings) or self.stop():
                 costs.append(0.0)
                 continue
-            key = repr(
-                [
-                    getattr(settings, name, None)
-                    for name in ("model", "images", "universal", "prompts_per_step", "shots")
-                ]
-            )
+            key = repr([getattr(settings, name, None) for name in _BEAR_ON_THE_PACE])
             if key not in self._paces:
                 with suppress(Exception):  # The cell itself will say what is wrong.
                     yield from self._probe(key, settings)
@@ -78,7 +72,7 @@ class Clock:
             if len(stamps) < 2:
                 return
             run = Run.open(scratch)
-            step, manifest = min(later - sooner for sooner, later in pairwise(stamps)), run.manifest
+            step, manifest = stamps[-1] - stamps[-2], run.manifest
             if manifest.summary is None:  # Judging a picture takes about as long as four steps on one.
                 self._paces[key] = step, 4 * step * manifest.images / getattr(settings, "images_per_step", 1)
             else:
@@ -88,7 +82,6 @@ class Clock:
     def note(self, expected: float, spent: float) -> None:
         self._expected, self._spent = self._expected + expected, self._spent + spent
 
-    def rest(self, costs: list[float], into_first: float) -> str:
+    def rest(self, costs: list[float], into_first: float) -> float:
         scale = self._spent / self._expected if self._expected else 1
-        seconds = max(0, scale * costs[0] - into_first) + scale * sum(costs[1:])
-        return f" · about {duration(seconds)} left" if seconds else ""
+        return max(0, scale * costs[0] - into_first) + scale * sum(costs[1:])

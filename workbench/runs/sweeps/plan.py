@@ -4,6 +4,7 @@ import hashlib
 import math
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import product
@@ -14,10 +15,10 @@ from pydantic import BaseModel, ValidationError
 
 from workbench import paths
 from workbench.attacks.presets import plain_keys, preset_names, read_preset, read_yaml, resolve, with_paths
-from workbench.attacks.settings import KINDS, RejudgeSettings, Settings, SweepSettings, TransferSettings
+from workbench.attacks.settings import KINDS, RejudgeSettings, Settings, SweepSettings
 from workbench.errors import InputError
-from workbench.runs.folder import Run
-from workbench.samples import file_sha256
+from workbench.models.catalogue import names_in
+from workbench.samples import file_sha256, find_samples
 from workbench.tables import read_text
 
 MAX_CELLS = 10_000
@@ -60,10 +61,12 @@ class Plan:
     title: str
     cells: list[Cell]
     study: Study = field(default_factory=Study)
+    timed: bool = True
+    """Whether a few steps are timed first, for an estimate."""
 
     @property
     def name(self) -> str:
-        return _named(self.title, [cell.name for cell in self.cells])
+        return named(self.title, [cell.name for cell in self.cells])
 
 
 def study_names() -> list[str]:
@@ -84,11 +87,9 @@ def read_study(name: str) -> tuple[Path, Study]:
         raise InputError(f"'{path.name}' is not a sweep file: see '{where}' ({problem['msg'].lower()}).") from None
 
 
-def plan_of(settings: SweepSettings | TransferSettings) -> Plan:
-    if isinstance(settings, TransferSettings):
-        return _transfer(settings)
+def plan_of(settings: SweepSettings) -> Plan:
     path, study = read_study(settings.study)
-    kind, fingerprints = KINDS[study.command], _Fingerprints()
+    kind, fingerprints = KINDS[study.command], Fingerprints()
     flags = {
         name: getattr(settings, name)
         for name in ("images", "eps", "steps", "time_limit", "device", "reference_model", "questions")
@@ -96,10 +97,12 @@ def plan_of(settings: SweepSettings | TransferSettings) -> Plan:
     flags = {name: value for name, value in flags.items() if value not in (None, "auto")}
     grid = {name: axis for name, axis in plain_keys(study.grid).items() if name not in flags}
     if settings.model:
-        grid = {"model": _listed(settings.model)} | {name: axis for name, axis in grid.items() if name != "model"}
-    victims = _listed(settings.victims) if settings.victims else study.victims
-    if (victims or study.test_shots) and study.command != "vlm":
-        raise InputError("Only a vision-language model's runs can be judged on victims or with shots.")
+        grid = {"model": listed(settings.model)} | {name: axis for name, axis in grid.items() if name != "model"}
+    victims = listed(settings.victims) if settings.victims else study.victims
+    if study.command != "vlm":
+        if study.test_shots:
+            raise InputError("Only a vision-language model's runs can be judged with shots.")
+        flags, victims = flags | ({"victims": victims} if victims else {}), []  # A classifier's run has its own.
     count = math.prod(map(len, grid.values())) * (1 + len(victims)) * (1 + len(study.test_shots))
     if not 1 <= count <= MAX_CELLS:
         raise InputError(f"'{path.name}' has {count:,} cells; a sweep needs from 1 to {MAX_CELLS:,}.")
@@ -115,7 +118,7 @@ def plan_of(settings: SweepSettings | TransferSettings) -> Plan:
             resolved = resolve(kind, {"share_time": True} | with_paths(kind, given, path) | flags | own_model)
         except InputError as error:
             raise InputError(f"In the cell {', '.join(labels.values()) or 'of the sweep'}: {error}") from None
-        cell = Cell(labels, resolved, _named("-".join(labels.values()), fingerprints.of(resolved)))
+        cell = Cell(labels, resolved, named("-".join(labels.values()), fingerprints.of(resolved)))
         cells += _judged_again(cell, victims, study.test_shots)
     return Plan(path.stem, list({(cell.name, *cell.labels.values()): cell for cell in cells}.values()), study)
 
@@ -155,25 +158,8 @@ def _judged_again(cell: Cell, victims: list[str], shots: list[str]) -> Iterator[
             "device": values["device"],
             "precision": values["precision"],
         }
-        name = _named("-".join(["judged", *chosen]), (cell.name, labels))
+        name = named("-".join(["judged", *chosen]), (cell.name, labels))
         yield Cell(cell.labels | labels, resolve(RejudgeSettings, given | {"run": "."}), name, cell)
-
-
-def _transfer(settings: TransferSettings) -> Plan:
-    cells, fingerprints = [], _Fingerprints()
-    folders = _listed(settings.runs)
-    names = [Path(folder).absolute().name for folder in folders]
-    for folder, name in zip(folders, names, strict=True):
-        run = Run.open(Path(folder).expanduser())
-        for victim in dict.fromkeys([run.manifest.settings["model"], *_listed(settings.victims)]):
-            judging = resolve(RejudgeSettings, {"run": run.folder, "model": victim, "device": settings.device})
-            labels = {
-                "run": name if names.count(name) == 1 else folder,
-                "model": run.manifest.settings["model"],
-                "victim": victim,
-            }
-            cells.append(Cell(labels, judging, _named(f"{name}-{victim}", fingerprints.of(judging))))
-    return Plan("transfer", cells, Study(plot="victim"))
 
 
 def targets_plan(file: Path, given: Mapping[str, Any]) -> Plan:
@@ -183,36 +169,50 @@ def targets_plan(file: Path, given: Mapping[str, Any]) -> Plan:
         raise InputError(f"'{file.name}' holds {len(targets)} targets; it needs from 1 to {MAX_CELLS:,}, one a line.")
     if given.get("target") or given.get("untargeted"):
         raise InputError("A file of targets takes the place of --target and --untargeted.")
-    fingerprints = _Fingerprints()
+    fingerprints = Fingerprints()
     each = {target: resolve(KINDS["vlm"], {**given, "target": target, "out": None}) for target in targets}
-    return Plan("targets", [Cell({"target": t}, s, _named(t, fingerprints.of(s))) for t, s in each.items()])
+    return Plan("targets", [Cell({"target": t}, s, named(t, fingerprints.of(s))) for t, s in each.items()])
 
 
-def _listed(text: str) -> list[str]:
+def listed(text: str) -> list[str]:
     return list(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))
 
 
-def _named(words: str, contents: object) -> str:
+def named(words: str, contents: object) -> str:
     plain = re.sub(r"[^A-Za-z0-9]+", "-", words).strip("-")[:48] or "run"
     return f"{plain}-{hashlib.sha256(repr(contents).encode()).hexdigest()[:8]}"
 
 
-class _Fingerprints:
-    """Settings, with the contents of the files that they point to in place of their paths. The device is left out."""
+class Fingerprints:
+    """Settings, with the contents of the files that they point to in place of their paths.
 
-    def __init__(self) -> None:
-        self._contents = cache(lambda place: [(file.name, file_sha256(file)) for file in _files(place)])
+    The device is left out, and so are defaults, so that a release with more settings finds the same runs.
+    """
 
-    def of(self, settings: Settings) -> dict[str, object]:
-        values = {
+    def __init__(self, modules: Mapping[str, str] | None = None) -> None:
+        """`modules` has a digest of each of the user's own models."""
+        self._modules = dict(modules or {})
+        self._contents = cache(
+            lambda place: [(file.relative_to(place).as_posix(), file_sha256(file)) for file in _files(place)]
+        )
+
+    def of(self, settings: Settings) -> list[tuple[str, object]]:
+        values: dict[str, object] = {
             name: self._contents(value) if isinstance(value, Path) else value
             for name, value in settings
             if name not in ("device", "out")
+            and (isinstance(value, Path) or value != type(settings).model_fields[name].default)
         }
+        names = [
+            name for text in (settings.model, getattr(settings, "victims", None)) if text for name in names_in(text)
+        ]
         # Weights are too large to read for this.
-        weights = _files(Path(settings.model[:255]).expanduser()) if settings.model else []
-        return values | {"weights": [file.stat().st_mtime_ns for file in weights]}
+        weights = [file.stat().st_mtime_ns for name in names for file in _files(Path(name[:255]).expanduser())]
+        return sorted((values | {"weights": weights, "modules": self._modules}).items())
 
 
 def _files(place: Path) -> list[Path]:
-    return sorted(path for path in (place, *place.glob("*"), *place.glob("images/*")) if path.is_file())
+    found = {place, *place.glob("*"), *place.glob("adversarial/*")}
+    with suppress(InputError):
+        found |= {sample.path for sample in find_samples(place)}
+    return sorted(path for path in found if path.is_file())

@@ -10,15 +10,17 @@ from markupsafe import Markup
 from pydantic import BaseModel, ValidationError
 
 from workbench.errors import InputError
+from workbench.judge.statistics import Gain
 from workbench.judge.verdicts import Pair
 from workbench.runs import wording
 from workbench.runs.folder import write_file, write_json
 from workbench.runs.markup import STYLE, TEMPLATES, parts
+from workbench.runs.per_image.summary import ALL_VICTIMS
+from workbench.runs.plot import Point, plot
 from workbench.runs.records import FORMAT
-from workbench.runs.sweeps.plot import Point, plot
 from workbench.runs.sweeps.rows import Row
 from workbench.runs.table import write_csv
-from workbench.runs.wording import Digest, Headline, Table, counted, percent
+from workbench.runs.wording import Cell, Digest, Headline, Matrix, Table, counted, percent
 
 T = TypeVar("T")
 
@@ -32,6 +34,7 @@ class SweepRecord(BaseModel):
     plot: str
     rows: list[Row] = []
     models: list[str] = []
+    notes: list[str] = []
     missing: int = 0
     failures: dict[str, str] = {}
 
@@ -64,6 +67,7 @@ class Sweep:
 
     def _tidy(self) -> Iterator[dict[str, object]]:
         axes, measures = self._axes(), self._measures()
+        no_gain = {f"gain {name}": None for name in Gain.model_fields if any(row.gain for row in self.rows)}
         for row in self.rows:
             for task, rate in {"all": row.asr, **row.asr_by_task}.items():
                 pairs = {name: dict(row.measures.get(name, ())) for name in measures}
@@ -72,6 +76,7 @@ class Sweep:
                     "task": task,
                     **rate.model_dump(),
                     **{f"{name} {side}": pair.get(side) for name, pair in pairs.items() for side in Pair.model_fields},
+                    **({f"gain {name}": value for name, value in row.gain} if row.gain and task == "all" else no_gain),
                     "images": row.images,
                     "seconds": row.seconds,
                     **{f"published {column}": value * (task == "all") for column, value in row.published.items()},
@@ -88,16 +93,51 @@ class Sweep:
         record, runs = self.record, len({run for row in self.rows for run in row.runs})
         notes = [record.description] * bool(record.description)
         notes += [f"Failed ({cell}): {why}" for cell, why in record.failures.items()]
-        text = f"All {counted(runs, 'run')} finished."
-        if record.missing:
-            text = f"{counted(runs, 'run')} finished, and {record.missing} did not. Run the sweep again to go on."
         provenance = f"Judged from saved PNGs by {'; '.join(record.models) or 'no model yet'}."
-        return Digest(
-            record.title, Headline(text, "partly" if record.missing else "fooled"), notes, provenance, self._tables()
-        )
+        tables = [*self._tables(), *(matrix.table for matrix in filter(None, [self._matrix()])), *self._gains()]
+        return Digest(record.title, self._headline(runs), notes + record.notes, provenance, tables)
+
+    def _headline(self, runs: int) -> Headline:
+        if missing := self.record.missing:
+            text = f"{counted(runs, 'run')} finished, and {missing} did not. Run the sweep again to go on."
+            return Headline(text, "partly")
+        overall = {
+            name: own[ALL_VICTIMS]
+            for name, own in self._series("victim", lambda row: {"": row.asr}).items()
+            if ALL_VICTIMS in own and own[ALL_VICTIMS].count
+        }
+        if not overall:
+            return Headline(f"All {counted(runs, 'run')} finished.", "fooled")
+        name, asr = max(overall.items(), key=lambda item: item[1].rate or 0)
+        text = f"The best transfer, from {name}, succeeded" if len(overall) > 1 else "The images transferred"
+        return wording.rated(f"{text} in {asr.successes} of {asr.count} trials", asr)
+
+    def _matrix(self) -> Matrix | None:
+        if "victim" not in self._axes():
+            return None
+        rows = self._series("victim", lambda row: {"": Cell(row.asr, row.white_box)})
+        columns = list(dict.fromkeys(victim for cells in rows.values() for victim in cells))
+        return Matrix("Source", sorted(columns, key=("CNNs", "ViTs", ALL_VICTIMS).__contains__), rows)
+
+    def _gains(self) -> list[Table]:
+        """MAP's gain. Where victims are pooled, only that of the pools."""
+        rows = [row for row in self.rows if row.gain]
+        rows = [row for row in rows if row.labels.get("victim") in ("CNNs", "ViTs", ALL_VICTIMS)] or rows
+        axes = [axis for axis in self._axes() if axis != "map"]
+        cells = [
+            [
+                *(row.labels.get(axis, "") for axis in axes),
+                f"{100 * g.points:+.1f}",
+                f"{100 * g.low:+.0f} to {100 * g.high:+.0f}",
+            ]
+            for row in rows
+            if (g := row.gain)
+        ]
+        return [Table([*map(_titled, axes), "MAP's gain, in points", "95% interval, paired"], cells)] * bool(cells)
 
     def _tables(self) -> list[Table]:
-        if not self.rows:
+        """The long table, unless the matrix says it all."""
+        if all("victim" in row.labels and not row.asr_by_task and not row.published for row in self.rows):
             return []
         axes, measures = self._axes(), self._measures()
         tasks, published = list(dict.fromkeys(t for row in self.rows for t in row.asr_by_task)), self.rows[0].published
@@ -118,15 +158,7 @@ class Sweep:
             ]
             for row in self.rows
         ]
-        tables = [Table([*header, *map(str.capitalize, tasks), *measures, "Images", "Attack"], cells)]
-        if "victim" in axes:
-            victims = list(dict.fromkeys(row.labels["victim"] for row in self.rows))
-            by_source = self._series("victim", lambda row: {"": row.asr})
-            lines = [
-                [name, *(percent(own[v].rate) if v in own else "–" for v in victims)] for name, own in by_source.items()
-            ]
-            tables.append(Table(["Source", *victims], lines))
-        return tables
+        return [Table([*header, *map(str.capitalize, tasks), *measures, "Images", "Attack"], cells)]
 
     def _series(self, across: str, rates: Callable[[Row], dict[str, T]]) -> dict[str, dict[str, T]]:
         """Group the rows by all that varies among them but `across`."""
@@ -134,8 +166,10 @@ class Sweep:
         series: dict[str, dict[str, T]] = defaultdict(dict)
         for row in self.rows:
             for part, rate in rates(row).items():
-                name = ", ".join(filter(None, [*(row.labels.get(axis) for axis in others), part]))
-                series[name or self.record.title][row.labels.get(across, "")] = rate
+                name = ", ".join(filter(None, [*(_worded(axis, row.labels.get(axis)) for axis in others), part]))
+                series[name or row.labels.get("surrogate") or row.labels.get("run") or self.record.title][
+                    row.labels.get(across, "")
+                ] = rate
         return series
 
     def body(self) -> Markup:
@@ -151,9 +185,16 @@ class Sweep:
             rates = row.asr_by_task if across == "step" else {"": row.asr}
             return {name: Point(r.rate, r.low, r.high) for name, r in rates.items() if r.rate is not None}
 
-        svg = plot(_titled(across), measure, self._series(across, points))
-        figure = parts.plot(svg, f"{measure or 'Success'} by {across}")
-        return Markup(parts.stack(figure, *map(parts.wide_table, self._tables())))
+        figures = [parts.heat(matrix)] if (matrix := self._matrix()) else []
+        if across != "victim" or measure:
+            svg = plot(_titled(across), measure, self._series(across, points))
+            figures.insert(0, parts.plot(svg, f"{measure or 'Success'} by {across}"))
+        return Markup(parts.stack(*figures, *map(parts.wide_table, self._gains() + self._tables())))
+
+
+def _worded(axis: str, value: str | None) -> str | None:
+    words = {"true": "with", "false": "without"}.get(str(value).lower())
+    return f"{words} {'MAP' if axis == 'map' else axis}" if words else value
 
 
 def _titled(axis: str) -> str:

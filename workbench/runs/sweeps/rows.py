@@ -1,17 +1,22 @@
 """From a sweep's finished runs to the rows of its table."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from statistics import fmean
+from typing import Any
 
 from pydantic import BaseModel
 
-from workbench.judge.statistics import Rate
+from workbench.errors import InputError
+from workbench.judge.statistics import Gain, Rate, paired_gain
 from workbench.judge.verdicts import Pair
 from workbench.runs.folder import Run
-from workbench.runs.per_image.summary import summarise
-from workbench.runs.records import StepRates, Summary
+from workbench.runs.per_image.summary import Mark, Tally
+from workbench.runs.records import Summary
 from workbench.runs.sweeps.plan import Cell, Labels, Study
+from workbench.runs.wording import victim_cells
 
 
 class Row(BaseModel):
@@ -24,6 +29,9 @@ class Row(BaseModel):
     """Of attack, in a run on average."""
     published: dict[str, str]
     runs: list[str]
+    white_box: bool = False
+    gain: Gain | None = None
+    """With MAP: over the same cell without it, on the same pictures."""
 
 
 def rows_of(finished: Sequence[tuple[Cell, Run]], study: Study) -> list[Row]:
@@ -33,11 +41,37 @@ def rows_of(finished: Sequence[tuple[Cell, Run]], study: Study) -> list[Row]:
     for pooled in [{}, {"target": "all"}][: min(2, len(targets))]:
         for cell, run in finished:
             groups[tuple((name, v) for name, v in (cell.labels | pooled).items() if name != "seed")].append(run)
-    return [row for labels, runs in groups.items() for row in _rows(dict(labels), runs, study)]
+    tallies = {labels: Tally(v for run in runs for v in run.verdicts()) for labels, runs in groups.items()}
+    unmasked = {_but_map(labels): tallies[labels] for labels, runs in groups.items() if not _is_masked(runs)}
+    return [
+        row
+        for labels, runs in groups.items()
+        for row in _rows(
+            dict(labels), runs, study, tallies[labels], unmasked.get(_but_map(labels)) if _is_masked(runs) else None
+        )
+    ]
 
 
-def _rows(labels: Labels, runs: list[Run], study: Study) -> Iterator[Row]:
-    summary = _pooled(runs)
+def _but_map(labels: Iterable[tuple[str, str]]) -> tuple[tuple[str, str], ...]:
+    return tuple(label for label in labels if label[0] != "map")
+
+
+def _attack_of(run: Run) -> dict[str, Any]:
+    """The settings that made a run's images, also where it only judged them again."""
+    if run.manifest.kind == "rejudge":
+        with suppress(InputError):
+            return Run.open(run.manifest.settings["run"]).manifest.settings
+    return run.manifest.settings
+
+
+def _is_masked(runs: list[Run]) -> bool:
+    return bool(_attack_of(runs[0]).get("map"))
+
+
+def _rows(labels: Labels, runs: list[Run], study: Study, tally: Tally, unmasked: Tally | None) -> Iterator[Row]:
+    """One row, or one for each victim, or for each judged step."""
+    summary = tally.summary()
+    assert summary
     measures = {"CLIP score": summary.mean_clip}
     if pairs := [
         run.summary.value_likeness for run in runs if isinstance(run.summary, Summary) and run.summary.value_likeness
@@ -45,30 +79,33 @@ def _rows(labels: Labels, runs: list[Run], study: Study) -> Iterator[Row]:
         measures["Value likeness"] = Pair(
             clean=fmean(p.clean for p in pairs), adversarial=fmean(p.adversarial for p in pairs)
         )
-    known = {name: str(value).lower() for name, value in (runs[0].manifest.settings | labels).items()}
-    published = {
-        column: next(
-            (r.get("asr", "") for r in rows if all(known.get(k) == v.lower() for k, v in r.items() if k != "asr")), ""
-        )
-        for column, rows in study.published.items()
-    }
-    stages: dict[str, StepRates | Summary] = {str(step): rates for step, rates in summary.by_step.items()}
-    for step, rates in (stages or {"": summary}).items():
-        yield Row(
-            labels=labels | ({"step": step} if step else {}),
-            asr=rates.asr,
-            asr_by_task=rates.asr_by_task,
+
+    def row(more: Labels, asr: Rate, by_task: dict[str, Rate], marks: Callable[[Tally], dict[str, list[Mark]]]) -> Row:
+        known = {name: str(value).lower() for name, value in (runs[0].manifest.settings | labels | more).items()}
+        before, after = marks(unmasked) if unmasked else {}, marks(tally)
+        both = [picture for picture in before if picture in after]
+        victim = summary.victims.get(more.get("victim", ""))
+        return Row(
+            labels=labels | more,
+            asr=asr,
+            asr_by_task=by_task,
             measures={name: pair for name, pair in measures.items() if pair},
             images=summary.images,
             seconds=fmean(run.manifest.timings.get("attack", 0) for run in runs),
-            published=published,
+            published={column: _published(rows, known) for column, rows in study.published.items()},
             runs=[run.folder.name for run in runs],
+            white_box=victim.white_box if victim else labels.get("victim", "") == _attack_of(runs[0])["model"],
+            gain=paired_gain([before[picture] for picture in both], [after[picture] for picture in both]),
         )
 
+    for name, cell in victim_cells(summary).items():
+        yield row({"victim": name}, cell.rate, {}, partial(Tally.pictures_on, column=name))
+    for step, rates in summary.by_step.items():
+        yield row({"step": str(step)}, rates.asr, rates.asr_by_task, partial(Tally.pictures, step=step))
+    if not summary.victims and not summary.by_step:
+        yield row({}, summary.asr, summary.asr_by_task, Tally.pictures)
 
-def _pooled(runs: list[Run]) -> Summary:
-    """All trials on one picture stay together, whichever run made them, because the interval resamples pictures."""
-    named = [(record.stem, record.verdict) for run in runs for record in run.records() if record.verdict]
-    summary = summarise([verdict for _, verdict in named], [stem for stem, _ in named])
-    assert summary
-    return summary
+
+def _published(rows: list[Labels], known: Labels) -> str:
+    matching = (row for row in rows if all(known.get(k) == v.lower() for k, v in row.items() if k != "asr"))
+    return next(matching, {}).get("asr", "")

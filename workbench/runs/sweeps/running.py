@@ -4,6 +4,7 @@ import time
 import traceback
 from collections.abc import Callable, Generator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from workbench import paths
@@ -11,18 +12,23 @@ from workbench.attacks.settings import RejudgeSettings, Settings
 from workbench.errors import InputError, explain
 from workbench.events import Event, Finished, Notice, Progress, Status
 from workbench.models.device import Hardware
-from workbench.models.loading import check_fits
+from workbench.models.loading import NO_MODULES, Modules, check_fits
 from workbench.runs.folder import Run, check_out
 from workbench.runs.runner import run_events
 from workbench.runs.sweeps.clock import Clock
 from workbench.runs.sweeps.plan import Cell, Plan
 from workbench.runs.sweeps.results import Sweep, SweepRecord
 from workbench.runs.sweeps.rows import rows_of
-from workbench.runs.wording import counted, duration, stock_models
+from workbench.runs.wording import counted, duration, mishaps, stock_models
 
 
 def sweep_events(
-    plan: Plan, out: Path | None, estimate_only: bool = False, stop: Callable[[], bool] = lambda: False
+    plan: Plan,
+    out: Path | None,
+    estimate_only: bool = False,
+    stop: Callable[[], bool] = lambda: False,
+    previews: bool = False,
+    modules: Modules = NO_MODULES,
 ) -> Generator[Event, None, None]:
     folder = out or paths.runs_folder() / f"sweep-{plan.name}"
     check_out(folder, "sweep")
@@ -32,13 +38,14 @@ def sweep_events(
         check_fits(victim or "", Hardware.choose(judging.device, judging.precision))
     clock = Clock(stop)
     if left:
-        costs = yield from clock.estimate(left)
+        costs = (yield from clock.estimate(left)) if plan.timed else [0.0] * len(left)
         if stop():
             return
         done = f" ({len(plan.cells) - len(left)} more are done)" * (len(left) < len(plan.cells))
         known = f"will take about {duration(sum(costs))}, or less where they stop early" if any(costs) else "to do"
         caveat = " Other models, which are not timed, add their loading and judging." * any(victims)
-        yield Notice(f"{counted(len(left), 'run')}{done} {known}.{caveat}")
+        if plan.timed or done:
+            yield Notice(f"{counted(len(left), 'run')}{done} {known}.{caveat * plan.timed}")
     else:
         yield Notice("Every run of this sweep is done already.")
     if estimate_only:
@@ -57,12 +64,10 @@ def sweep_events(
             began = time.monotonic()
             try:
                 _follow_moved_files(cell.in_folder(folder))
-                for event in run_events(cell.in_folder(folder), stop=stop):
+                for event in run_events(cell.in_folder(folder), modules=modules, stop=stop, previews=previews):
                     if isinstance(event, Status | Progress):
-                        doing = event.message if isinstance(event, Status) else f"step {event.step} of {event.steps}"
-                        rest = clock.rest(costs[number:], time.monotonic() - began)
-                        share = (number + (event.fraction or 0) * isinstance(event, Progress)) / len(left)
-                        yield Status(f"Run {number + 1} of {len(left)} ({title}): {doing}{rest}", share)
+                        spent = time.monotonic() - began
+                        yield _of_the_whole(event, title, number, len(left), spent, clock.rest(costs[number:], spent))
             except Exception as error:
                 if not isinstance(error, InputError):
                     traceback.print_exc()
@@ -72,11 +77,25 @@ def sweep_events(
         finished = [(cell, Run.open(folder / "runs" / cell.name)) for cell in plan.cells if _is_done(folder, cell)]
         sweep.record.rows, sweep.record.failures = rows_of(finished, plan.study), failures
         sweep.record.models = list(dict.fromkeys(stock_models(run.manifest) for _, run in finished))
+        sweep.record.notes = list(dict.fromkeys(note for _, run in finished for note in mishaps(run.manifest)))
         sweep.record.missing = len(plan.cells) - len(finished)
         sweep.conclude()
     if failures and not finished:
         raise InputError(next(iter(failures.values())))
     yield Finished(folder)
+
+
+def _of_the_whole(
+    event: Status | Progress, title: str, number: int, count: int, spent: float, left: float | None
+) -> Status | Progress:
+    """A run's progress, as the sweep's."""
+    place = f"run {number + 1} of {count} ({title})" if count > 1 else title
+    if isinstance(event, Status):
+        rest = f" · about {duration(left)} left" if left else ""
+        return Status(f"{event.message}: {place}{rest}", number / count if count > 1 else event.fraction)
+    if not left and event.seconds_left is not None:  # The other runs may take as long as this one.
+        left = event.seconds_left + (count - number - 1) * (spent + event.seconds_left)
+    return replace(event, stage=place, fraction=(number + event.fraction) / count, seconds_left=left or None)
 
 
 def _follow_moved_files(settings: Settings) -> None:

@@ -2,15 +2,13 @@
 
 import shutil
 from collections import Counter
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from itertools import islice
 
 from PIL import Image
-from torch import nn
 
-from workbench.attacks.patch.aims import load_models
 from workbench.attacks.patch.defaults import own_model
 from workbench.attacks.settings import VideoSettings
 from workbench.errors import InputError
@@ -20,6 +18,7 @@ from workbench.judge.classifier import top_five
 from workbench.judge.patch import fits
 from workbench.models.classifier import Classifier
 from workbench.models.device import Hardware
+from workbench.models.loading import Modules, load_classifiers
 from workbench.patches import Patch, read_patch
 from workbench.placement import Placement, Pose, paste
 from workbench.runs.folder import Run, whole_file, write_json
@@ -33,7 +32,7 @@ from workbench.videos import SUFFIXES, Frame, Unreadable, read_video, write_vide
 _BATCH = 4
 
 
-def prepare(settings: VideoSettings, modules: Sequence[nn.Module]) -> Generator[Status, None, Work]:
+def prepare(settings: VideoSettings, modules: Modules) -> Generator[Status, None, Work]:
     samples = find_samples(settings.videos, SUFFIXES, "mp4, mov or avi videos")
     if len(samples) == 1:  # It needs no model to be refused.
         with read_video(samples[0].path) as video:
@@ -41,9 +40,8 @@ def prepare(settings: VideoSettings, modules: Sequence[nn.Module]) -> Generator[
     patch = read_patch(settings.patch) if settings.patch else None
     names = own_model(patch, settings.model)
     names = names if settings.model else names.split(",")[0]
-    model, *others = yield from load_models(
-        names, Hardware.choose(settings.device, "fp32"), modules, settings.input_size
-    )
+    hardware = Hardware.choose(settings.device, "fp32")
+    model, *others = (yield from load_classifiers(names, hardware, modules, settings.input_size)).values()
     if others:
         raise InputError("A video takes one model.")
     return _Videos(settings, model, samples, patch)

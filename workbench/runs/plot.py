@@ -1,11 +1,12 @@
-"""Success rates with their intervals: lines along a number, and bars along anything else."""
+"""Plots as SVG. Rates with their intervals are lines along a number, and bars along anything else."""
 
 import io
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#555555")
@@ -50,6 +51,27 @@ def plot(axis: str, measure: str | None, series: dict[str, dict[str, Point]]) ->
     if len(shown) > 1:
         title = f"The first {len(shown)} of {len(series)}" if len(shown) < len(series) else None
         figure.legend(loc="outside right upper", frameon=False, fontsize=9, title=title)
+    return _svg(figure)
+
+
+def curve(axis: str, measure: str, points: Sequence[tuple[float, float]]) -> bytes:
+    """A measure that falls in steps, on logarithmic axes."""
+    figure = Figure((8, 3), layout="constrained")
+    axes = figure.subplots()
+    axes.plot(*zip(*points, strict=True), drawstyle="steps-post", color=_COLOURS[0], marker=".")
+    axes.set(xlabel=axis, ylabel=measure, xscale="log", yscale="log")
+    for scale in (axes.xaxis, axes.yaxis):
+        scale.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        scale.set_major_formatter("{x:g}")
+        scale.set_minor_formatter(NullFormatter())
+    low, high = axes.get_ylim()
+    axes.set_ylim(low / 1.6, high * 1.6)  # Wide enough to hold a tick.
+    axes.grid(alpha=0.3)
+    axes.spines[["top", "right"]].set_visible(False)
+    return _svg(figure)
+
+
+def _svg(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="svg", metadata={"Date": None})
     return buffer.getvalue()

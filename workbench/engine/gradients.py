@@ -1,0 +1,60 @@
+"""Changes to the backward pass alone. The model computes what it did, and its gradient tells less of its quirks."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from workbench.engine.rows import Rows
+
+
+@dataclass(frozen=True)
+class Smoothed:
+    """TIM (Dong et al. 2019), as a view: the gradient is blurred by a Gaussian that reaches three deviations."""
+
+    side: int
+
+    def __call__(self, x: Tensor, _: Rows) -> Tensor:
+        x = x.view_as(x)
+        if x.requires_grad:
+            x.register_hook(self._blur)
+        return x
+
+    def _blur(self, gradient: Tensor) -> Tensor:
+        taps = (-torch.linspace(-3, 3, self.side, device=gradient.device).square() / 2).softmax(0)
+        for shape in ((-1, 1), (1, -1)):
+            kernel = taps.view(shape).expand(gradient.shape[1], 1, -1, -1)
+            gradient = F.conv2d(gradient, kernel, padding=[side // 2 for side in kernel.shape[2:]], groups=len(kernel))
+        return gradient
+
+
+def favour_skips(output: Tensor, source: Tensor, decay: float) -> int:
+    """SGM (Wu et al. 2020): weaken the gradient through each residual branch between two tensors, and count those.
+
+    They are found in the autograd graph, so any architecture will do. A residual block is a sum of
+    which one term, the shortcut, has other uses, and the other term has none.
+    """
+    uses: Counter[Any] = Counter()
+    waiting: list[Any] = [output.grad_fn]
+    while waiting:
+        node = waiting.pop()
+        for earlier, _ in node.next_functions if node and node is not source.grad_fn else ():
+            uses[earlier] += 1
+            if uses[earlier] == 1:
+                waiting.append(earlier)
+    found = 0
+    for node in (output.grad_fn, *uses):
+        if node and node.name() == "AddBackward0" and all(term for term, _ in node.next_functions):
+            is_branch = [uses[term] == 1 for term, _ in node.next_functions]
+            if sum(is_branch) == 1:
+                node.register_hook(partial(_weakened, is_branch, decay))
+                found += 1
+    return found
+
+
+def _weakened(is_branch: list[bool], decay: float, gradients: tuple[Tensor, ...], _: object) -> tuple[Tensor, ...]:
+    return tuple(decay * g if branch else g for g, branch in zip(gradients, is_branch, strict=True))

@@ -1,0 +1,81 @@
+"""The insides of any CNN or vision transformer, found by watching one pass."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from graphlib import TopologicalSorter
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+_MAX_EXTRA_TOKENS = 8
+
+
+def trunk(model: nn.Module, pixels: Tensor) -> list[str]:
+    """Name, in order, the modules whose output is a grid and carries all that the model goes on with.
+
+    Where several end in the same output, the outermost names it. Bare convolutions are left out, because
+    the tuned path folds batch norm into them.
+    """
+    names: dict[Any, str] = {}
+    named = {module: name for name, module in model.named_modules() if name and not isinstance(module, nn.Conv2d)}
+
+    def note(module: nn.Module, _: object, output: object) -> None:
+        if isinstance(output, Tensor) and as_grid(output, pixels) is not None:
+            names[output.grad_fn] = named[module]
+
+    hooks = [module.register_forward_hook(note) for module in named]
+    try:
+        with torch.enable_grad():
+            last = model(pixels.detach().requires_grad_()).grad_fn
+    finally:
+        for hook in hooks:
+            hook.remove()
+    inputs: dict[Any, list[Any]] = {}
+    waiting = [last] if last else []
+    while waiting:
+        if (node := waiting.pop()) not in inputs:
+            inputs[node] = [earlier for earlier, _ in node.next_functions if earlier]
+            waiting += inputs[node]
+    order = {node: place for place, node in enumerate(TopologicalSorter(inputs).static_order())}
+    found, reach = [], len(order)  # How far back the nodes after this one read.
+    for node in reversed(order):
+        if node in names and reach >= order[node]:
+            found.append(names[node])
+        reach = min([reach, *(order[earlier] for earlier in inputs[node])])
+    return found[::-1]
+
+
+class _Reached(Exception):
+    pass
+
+
+def output_of(layer: nn.Module, run: Callable[[], object]) -> Tensor:
+    """Run a model only as far as one of its layers."""
+    outputs = []
+
+    def stop(_: nn.Module, __: object, output: Tensor) -> None:
+        outputs.append(output)
+        raise _Reached
+
+    with layer.register_forward_hook(stop), suppress(_Reached):
+        run()
+    return outputs[0]
+
+
+def as_grid(x: Tensor, pixels: Tensor) -> Tensor | None:
+    """Arrange a layer's output as batch x channels x height x width, if it has that sense."""
+    if x.ndim == 3 and x.shape[1] - (side := math.isqrt(x.shape[1])) ** 2 <= _MAX_EXTRA_TOKENS:
+        x = x[:, -side * side :].mT.unflatten(2, (side, side))
+    elif x.ndim == 4 and x.shape[1] == x.shape[2] != x.shape[3]:
+        x = x.permute(0, 3, 1, 2)
+    if x.ndim != 4 or len(x) != len(pixels) or x.shape[2] < 2:
+        return None
+    has_the_pictures_shape = abs(x.shape[3] - x.shape[2] * pixels.shape[3] / pixels.shape[2]) < 2
+    return x if has_the_pictures_shape else None
+
+
+def family_of(model: nn.Module) -> str:
+    """ViT if it is built of attention, and else CNN. A CNN may end in one attention layer, of two modules."""
+    return "ViT" if sum("attention" in type(module).__name__.lower() for module in model.modules()) > 2 else "CNN"
