@@ -27,7 +27,7 @@ class _Spent(Exception):
 
 
 class _Counted(nn.Module):
-    """The victim as our attacks have it. It notes the nearest query that fooled, which is what they are credited with."""
+    """The victim as our attacks have it. Like them, Boundary is credited with its nearest query that fooled."""
 
     def __init__(self, model: Classifier, clean: Tensor, label: int, budget: int) -> None:
         super().__init__()

@@ -142,7 +142,8 @@ def map_gain(samples: list[Sample], out: Path, preset: str, steps: int) -> list[
     cells = [preset, str(steps), str(len(samples))]
     for group in ("CNNs", "ViTs"):
         without, with_it = (row for row in sweep.rows if row.labels["victim"] == group)
-        assert (gain := with_it.gain)
+        gain = with_it.gain
+        assert gain
         cells += [
             f"{percent(without.asr.rate)} → {percent(with_it.asr.rate)}",
             f"{100 * gain.points:+.1f} ({100 * gain.low:+.0f} to {100 * gain.high:+.0f})",

@@ -16,14 +16,23 @@ def test_a_matrix_with_and_without_map_and_its_gallery(visit, tmp_path):
     tab = visit("Transfer")
     tab.locator("#transfer-images input[type=file]").set_input_files(sorted(tmp_path.iterdir()))
     expect(tab.locator("#transfer-images")).to_contain_text("KB")
-    tab.locator(".token", has_text="ConvNeXt").locator(".token-remove").click()
+    tab.locator(".token", has_text="convnext").locator(".token-remove").click()
     choose(tab, "Preset", "dim")
     expect(tab.get_by_text("through random resizing")).to_be_visible()
     tab.get_by_label("With and without MAP").check()
     press(tab, "Run")
     expect(tab.locator(".wb-headline")).to_contain_text("The best transfer", timeout=ATTACK_MS)
     expect(tab.locator(".wb-matrix th")).to_have_text(
-        ["Source", "resnet50", "vit-small", "CNNs", "ViTs", "All victims", "without MAP", "with MAP"]
+        [
+            "Source",
+            "resnet50",
+            "vit-small",
+            "CNNs",
+            "ViTs",
+            "All victims",
+            "resnet18, without MAP",
+            "resnet18, with MAP",
+        ]
     )
     expect(tab.get_by_text("MAP's gain, in points")).to_be_visible()
     expect(tab.locator(".wb-heading").nth(1)).to_have_text("<b>cup.jpg")

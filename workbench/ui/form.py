@@ -94,7 +94,9 @@ class Form:
     def add_field(self, name: str, component: Component | None = None) -> None:
         field = self._fields[name]
         show = _as_upload if field.type is Path else _as_typed
-        self.add(name, component or _component(field, getattr(self.start, name)), show=show)
+        # Other settings take empty text for "none"; an empty target is refused, lest it be a slip.
+        read = (lambda text: text or None) if name == "target" else (lambda value: value)
+        self.add(name, component or _component(field, getattr(self.start, name)), read, show)
         if name in self._in_presets and name not in _THE_USERS_OWN and field.type is not Path:
             self._from_preset.append(name)
 
@@ -146,9 +148,10 @@ def model_choices(kind: str) -> list[tuple[str, str]]:
 
 
 def model_box(kind: str, start: str, several: bool = False, **look: Any) -> gr.Dropdown:
-    label, value = ("Models", start.split(",")) if several else ("Model", start)
-    look.setdefault("label", label)
-    return gr.Dropdown(model_choices(kind), value=value, allow_custom_value=True, multiselect=several, **look)
+    label, value = ("Models", [start]) if several else ("Model", start)
+    return gr.Dropdown(
+        model_choices(kind), value=value, label=label, allow_custom_value=True, multiselect=several, **look
+    )
 
 
 def _component(field: SettingField, value: Any) -> Component:

@@ -124,10 +124,10 @@ def add_dataset(form: Form) -> None:
     """Pictures with their labels: uploaded, or as a `place` on the server, which may have class folders."""
     add_folder(form, "images", "Pictures and labels.csv (else the samples)", [".csv"])
     box = gr.Textbox(
-        label="Or a folder on this machine", placeholder="Or a folder on this machine", container=False, max_lines=1
+        "", label="Or a folder on this machine", placeholder="Or a folder on this machine", container=False, max_lines=1
     )
 
     def show(folder: Path) -> str:
         return "" if is_upload(folder) or folder.is_relative_to(paths.ASSETS) else str(folder)
 
-    form.add("place", box, lambda text: text.strip().strip('"'), show, of="images")
+    form.add("place", box, lambda text: (text or "").strip().strip('"'), show, of="images")

@@ -8,13 +8,14 @@ import gradio as gr
 
 from workbench.attacks.settings import QuerySettings, TransferSettings
 from workbench.events import Finished
+from workbench.models.catalogue import CLASSIFIERS
 from workbench.runs.folder import Run
 from workbench.runs.jobs import Job
 from workbench.runs.markup import parts
 from workbench.runs.per_image.report import exhibit, overview
 from workbench.runs.sweeps.results import Sweep
 from workbench.ui.comparison import Comparison
-from workbench.ui.form import Form, model_box
+from workbench.ui.form import Form
 from workbench.ui.gallery import Gallery
 from workbench.ui.panel import RunPanel, SweepPanel, Updates
 from workbench.ui.picture import Picture, add_dataset, photos
@@ -26,7 +27,7 @@ class MatrixPanel(SweepPanel):
     welcome = (
         "Made on one model, tried on others",
         "Craft images on surrogates that you have, and see which other models they fool. "
-        "The victims give no gradient, as a model behind someone else's service would not.",
+        "The victims give the attack nothing: no gradient, and no answer.",
         (
             ("Attack", "Each surrogate makes its own images. With MAP on, you see its mask at work."),
             ("Judge", "Each victim reads the saved PNGs through its own preprocessing."),
@@ -38,14 +39,17 @@ class MatrixPanel(SweepPanel):
         add_dataset(form)
         with gr.Group():
             for name in ("surrogates", "victims"):
-                box = model_box("classifier", getattr(form.start, name), several=True, label=name.capitalize())
+                chosen = getattr(form.start, name).split(",")
+                box = gr.Dropdown(
+                    [*CLASSIFIERS], value=chosen, label=name.capitalize(), multiselect=True, allow_custom_value=True
+                )
                 form.add(name, box, lambda names: ",".join(names or ()), lambda names: names.split(","))
             with gr.Row():
                 form.preset(scale=3, min_width=130)
                 form.text("eps", "Budget (eps)", scale=2, min_width=145)
             with gr.Row():
-                form.add_field("map", gr.Checkbox(label="MAP", min_width=80, scale=1))
-                form.add_field("paired", gr.Checkbox(label="With and without MAP", min_width=190, scale=3))
+                form.add_field("map", gr.Checkbox(label="MAP", min_width=80, scale=0))
+                form.add_field("paired", gr.Checkbox(label="With and without MAP", min_width=200))
         form.finish(leave_out=("runs", "labels"), first=lambda: self._lay_out_more(form))
         form.adjust = _adjusted
 

@@ -133,7 +133,7 @@ class _Questioning:
 
         def preview() -> Preview:
             picture = subject.image if inquiry.best is None else to_image(inquiry.best)
-            return Preview(preview_bytes(picture), [("Clean image", oracle.name(answer))])
+            return Preview(preview_bytes(picture), [("Before the attack", oracle.name(answer))])
 
         ending: Ending = "interrupted"
         try:

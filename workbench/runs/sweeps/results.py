@@ -23,6 +23,8 @@ from workbench.runs.table import write_csv
 from workbench.runs.wording import Cell, Digest, Headline, Matrix, Table, counted, percent
 
 T = TypeVar("T")
+_SOURCES = ("surrogate", "run")
+"""Axes that name a row even where they have one value."""
 
 
 class SweepRecord(BaseModel):
@@ -109,7 +111,7 @@ class Sweep:
         if not overall:
             return Headline(f"All {counted(runs, 'run')} finished.", "fooled")
         name, asr = max(overall.items(), key=lambda item: item[1].rate or 0)
-        text = f"The best transfer, from {name}, succeeded" if len(overall) > 1 else "The images transferred"
+        text = f"The best transfer ({name}) succeeded" if len(overall) > 1 else "The images transferred"
         return wording.rated(f"{text} in {asr.successes} of {asr.count} trials", asr)
 
     def _matrix(self) -> Matrix | None:
@@ -162,14 +164,16 @@ class Sweep:
 
     def _series(self, across: str, rates: Callable[[Row], dict[str, T]]) -> dict[str, dict[str, T]]:
         """Group the rows by all that varies among them but `across`."""
-        others = [a for a in self._axes() if a != across and len({row.labels.get(a) for row in self.rows}) > 1]
+        others = [
+            a
+            for a in self._axes()
+            if a != across and (a in _SOURCES or len({row.labels.get(a) for row in self.rows}) > 1)
+        ]
         series: dict[str, dict[str, T]] = defaultdict(dict)
         for row in self.rows:
             for part, rate in rates(row).items():
                 name = ", ".join(filter(None, [*(_worded(axis, row.labels.get(axis)) for axis in others), part]))
-                series[name or row.labels.get("surrogate") or row.labels.get("run") or self.record.title][
-                    row.labels.get(across, "")
-                ] = rate
+                series[name or self.record.title][row.labels.get(across, "")] = rate
         return series
 
     def body(self) -> Markup:

@@ -1,0 +1,12 @@
+import gradio as gr
+import pytest
+
+from workbench.ui.transfer_tab import MatrixPanel, QueryPanel
+
+
+@pytest.mark.parametrize("kind", [MatrixPanel, QueryPanel])
+def test_an_untouched_form_gives_the_default_settings(kind):
+    with gr.Blocks():
+        form = kind(None).form
+    values = [part.value["path"] if isinstance(part.value, dict) else part.value for part in form.components]
+    assert form.read(tuple(values)).model_dump(exclude={"images"}) == form.start.model_dump(exclude={"images"})
