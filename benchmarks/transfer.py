@@ -137,8 +137,8 @@ def peers(samples: list[Sample], photos: Path, out: Path, presets: Sequence[str]
 
 def map_gain(samples: list[Sample], out: Path, preset: str, steps: int) -> list[str]:
     images, victims = subset(samples, out / f"first-{len(samples)}"), [*TUNED_ON, UNSEEN]
-    given: dict[str, Any] = {"preset": preset, "steps": steps, "fit": "squash", "paired": True, "out": out / "map"}
-    sweep = workbench.transfer(images, SURROGATE, victims, **given)
+    given: dict[str, Any] = {"preset": preset, "steps": steps, "fit": "squash", "paired": True}
+    sweep = workbench.transfer(images, SURROGATE, victims, out=out / f"map-{preset}-{steps}-{len(samples)}", **given)
     cells = [preset, str(steps), str(len(samples))]
     for group in ("CNNs", "ViTs"):
         without, with_it = (row for row in sweep.rows if row.labels["victim"] == group)

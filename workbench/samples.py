@@ -36,6 +36,13 @@ def file_sha256(path: Path) -> str:
         raise InputError(f"'{path.name}' cannot be read ({error.strerror}).") from error
 
 
+def sha256_if_readable(path: Path) -> str | None:
+    """For a file that is reported, and left out, when its turn comes."""
+    with suppress(InputError):
+        return file_sha256(path)
+    return None
+
+
 def check_unchanged(sample: Sample, sha256: str) -> None:
     if file_sha256(sample.path) != sha256:
         raise InputError(f"'{sample.path.name}' has changed since this run; choose another output folder.")

@@ -3,4 +3,3 @@ source: This project
 extends: strong
 steps: 150
 relative_step: 0.125
-window: 0.715

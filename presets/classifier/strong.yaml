@@ -1,6 +1,7 @@
 description: Strong transfer at little cost, through warped windows and softened gradients.
 source: This project
 extends: mifgsm
+loss: transfer
 steps: 32
 relative_step: 0.22
 views: warp

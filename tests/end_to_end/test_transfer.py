@@ -3,7 +3,6 @@
 import csv
 import gc
 import shutil
-import tracemalloc
 
 import pytest
 import torch
@@ -12,12 +11,15 @@ from support import CAT, picture_folder, pixels, tiny_net
 
 import workbench
 from workbench import InputError, paths
-from workbench.attacks.presets import preset_names
-from workbench.attacks.settings import ClassifierSettings
+from workbench.attacks.presets import preset_names, resolve
+from workbench.attacks.settings import ClassifierSettings, TransferSettings
 from workbench.cli import main
 from workbench.images import read_image
+from workbench.judge.verdicts import ClassifierVerdict
 from workbench.models import catalogue
 from workbench.models.twin import to_tensor
+from workbench.runs.sweeps.results import Sweep
+from workbench.runs.tasks import events_of
 
 
 @pytest.fixture
@@ -68,6 +70,15 @@ def test_other_classes_make_it_an_attack_on_features(images):
     run = workbench.classifier(images, tiny_net(), victims=stranger, preset="strong", eps=64)
     assert "worked on features" in run.manifest.notes[0]
     assert (run.summary.transfer["All victims"].count, run.summary.asr.count, run.summary.max_linf) == (6, 6, 64)
+    noise = workbench.classifier(images, tiny_net(), victims=stranger, steps=1, relative_step=1e-6, eps=64)
+    features = tiny_net().eval()[:4]
+    likeness = [
+        torch.cosine_similarity(
+            *(features(to_tensor(Image.open(f))[None]).flatten(1) for f in (r.clean("0"), r.adversarial("0")))
+        )
+        for r in (run, noise)
+    ]
+    assert 1 - likeness[0] > 3 * (1 - likeness[1])
     with pytest.raises(InputError, match="works on features and is untargeted"):
         workbench.classifier(images, tiny_net(), victims=stranger, target=1)
 
@@ -118,11 +129,13 @@ def test_another_tools_images_are_judged_against_the_clean_ones(images, tmp_path
     theirs.mkdir()
     for stem in "0123":
         shutil.copy(made.adversarial(stem), theirs / f"{stem}_adv.PNG")
-    (theirs / "4.png").write_text("cut off")
+    shutil.copy(images / "1.png", theirs)
+    (images / "00.png").write_bytes((images / "0.png").read_bytes())
+    (theirs / "00.png").write_text("cut off")
     run = workbench.evaluate(theirs, images, victims=tiny_net())
     assert run.summary.transfer["All victims"].successes == 4
     assert (run.summary.max_linf, len(run.manifest.unreadable)) == (32, 1)
-    assert run.manifest.notes == ["Left out: 1 clean picture with no adversarial image."]
+    assert run.manifest.notes[-1] == "Left out: 2 clean pictures with no adversarial image."
     with pytest.raises(InputError, match="Give the clean pictures too"):
         workbench.evaluate(theirs, victims=tiny_net())
 
@@ -143,18 +156,47 @@ def test_transferattacks_two_commands(tmp_path, capsys, monkeypatch):
     assert before == {file: file.read_bytes() for file in (tmp_path / "out").rglob("*.*")}
 
 
-def test_memory_does_not_grow_with_the_folder(tmp_path):
-    def peak(count):
+def test_pictures_are_not_kept(tmp_path):
+    def most_alive(count):
+        counts = []
+
+        def note(event):
+            if getattr(event, "fraction", None) and event.fraction > 0.8:
+                counts.append(sum(type(thing) in (Image.Image, ClassifierVerdict) for thing in gc.get_objects()))
+
         images = picture_folder(tmp_path / str(count), count, (8, 8))
         gc.collect()
-        tracemalloc.start()
-        workbench.classifier(images, tiny_net(), victims=tiny_net(1), preset="fgsm", batch_size=20)
-        most = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return most
+        workbench.classifier(images, tiny_net(), victims=tiny_net(1), preset="fgsm", batch_size=5, on_event=note)
+        return max(counts)
 
-    peak(20)
-    assert (peak(220) - peak(20)) / 200 < 4000  # Bytes for each image; its record alone has twice as many.
+    assert most_alive(50) < most_alive(10) + 10
+
+
+def test_a_matrix_refuses_other_settings_and_shows_what_a_stopped_run_has(images, tmp_path):
+    given = {"images": images, "surrogates": "one", "victims": "two", "out": tmp_path / "out", "batch_size": 2}
+    nets, events = {"one": tiny_net(), "two": tiny_net(1)}, []
+    stop = lambda: getattr([None, *events][-1], "images_done", 0) >= 2  # noqa: E731
+    events.extend(events_of(resolve(TransferSettings, given), modules=nets, stop=lambda: bool(events) and stop()))
+    sweep = Sweep.open(tmp_path / "out")
+    assert (sweep.record.missing, sweep.rows[0].images) == (1, 2)
+    with pytest.raises(InputError, match="holds runs with other settings"):
+        list(events_of(resolve(TransferSettings, given | {"eps": 8}), modules=nets))
+    list(events_of(resolve(TransferSettings, given | {"batch_size": 3}), modules=nets))
+    assert (Sweep.open(tmp_path / "out").rows[0].images, len(list((tmp_path / "out" / "runs").iterdir()))) == (6, 1)
+
+
+def test_an_older_run_is_not_taken_for_one_with_a_newer_setting(images, tmp_path):
+    run = workbench.classifier(images, tiny_net(), preset="fgsm", out=tmp_path / "out")
+    del run.manifest.settings["map"]
+    run.save()
+    with pytest.raises(InputError, match="map was False"):
+        workbench.classifier(images, tiny_net(), preset="fgsm", out=run.folder, map=True)
+    assert workbench.classifier(images, tiny_net(), preset="fgsm", out=run.folder).manifest.status == "finished"
+
+
+def test_the_victim_cannot_be_its_own_surrogate():
+    with pytest.raises(InputError, match="is the victim itself"):
+        workbench.query(CAT, "resnet18", surrogate="resnet18.tv_in1k")
 
 
 class Threshold:

@@ -81,3 +81,12 @@ def test_wordnet_ids(classifier):
     assert [imagenet.find(name) for name in ("n01440764", "N02012849", "n02085620-Chihuahua")] == [0, 134, 151]
     assert pets.find("n02085620") == 1
     assert not pets.matches(imagenet)
+
+
+def test_a_row_for_one_class_folder_is_not_for_another(tmp_path):
+    with pytest.raises(InputError, match=r"no label for 'b/1\.png'"):
+        folder(tmp_path, "a/1.png", "b/1.png", labels="filename,label\na/1.png,5")
+
+
+def test_another_kind_of_images_table_is_passed_over(tmp_path):
+    assert folder(tmp_path, "1.png", images="filename,caption\n1.png,A cat").samples[0].label is None

@@ -19,12 +19,13 @@ def masks(settings: MapSettings, space: PerImage, steps: int, input_size: Size |
     return [Mask(space, grids, (settings.map_first, settings.map_last), steps, settings.map_interpolation)]
 
 
+def mask_of(attack: Attack) -> Mask | None:
+    return next((view for view in attack.views if isinstance(view, Mask)), None)
+
+
 def mask_previews(attack: Attack | None) -> list[tuple[bytes, str]]:
-    return [
-        (
-            preview_bytes(to_image(255 * view.latest.expand(3, -1, -1))),
-            f"MAP's mask: {1 - view.latest.mean():.0%} of the perturbation is hidden (black)",
-        )
-        for view in (attack.views if attack else ())
-        if isinstance(view, Mask) and view.latest is not None
-    ]
+    mask = mask_of(attack) if attack else None
+    if not mask or mask.latest is None:
+        return []
+    caption = f"MAP's mask: {1 - mask.latest.mean():.0%} of the perturbation is hidden (black)"
+    return [(preview_bytes(to_image(255 * mask.latest.expand(3, -1, -1))), caption)]

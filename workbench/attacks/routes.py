@@ -19,6 +19,8 @@ def routed(kind: type[Settings], given: Mapping[str, Any]) -> tuple[type[Setting
         return QuerySettings, values
     if kind is ClassifierSettings and given.get("eval") and given.get("out") and _is_done(Path(given["out"])):
         kept = {name: value for name, value in given.items() if name in _KEPT_FOR_JUDGING}
+        if "model" in given and not Path(given["out"], "run.json").expanduser().exists():
+            kept["model"] = given["model"]
         return ImagesSettings, {"victims": MAP_VICTIMS} | kept | {"adversarial": given["out"]}
     if kind is EvaluateSettings and holds_no_patch(str(given.get("patch", ""))):
         values["adversarial"] = values.pop("patch")

@@ -93,7 +93,8 @@ def _predictions(model: Classifier, samples: Sequence[Sample]) -> list[tuple[Sam
     pictures = {}
     for sample in samples:
         with suppress(InputError):  # The attack will report it.
-            pictures[sample] = read_image(sample.path, _SIDE if model.geometry else None)
+            picture = read_image(sample.path, _SIDE)
+            pictures[sample] = picture if model.geometry else picture.resize(model.example_size[::-1])
     tops = model.stock_logits(list(pictures.values()), "stock").argmax(1).tolist() if pictures else []
     return list(zip(pictures, tops, strict=True))
 

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from workbench.engine.loop import Score
+from workbench.engine.masking import Mask
 from workbench.engine.objectives import log_odds
 from workbench.engine.prompting import Deck, PromptShifts
 from workbench.engine.rows import Rows
@@ -138,6 +139,8 @@ class AnswerObjective:
     validation: Sequence[str]
     shifts: PromptShifts | None = None
     start: SemanticStart | None = None
+    mask: Mask | None = None
+    """With MAP, a step is not judged by what it was shown."""
     seen: Any = field(default=None, init=False)
     """The latest vision pass."""
     _recent: deque[tuple[float, float]] = field(init=False)
@@ -159,11 +162,13 @@ class AnswerObjective:
         loss, success = (sum(column) / len(column) for column in zip(*self._recent, strict=True))
 
         # A validated step ranks by its failures, and ahead of every step that was not worth validating.
-        rank, done = 4 + math.atan(loss), False
+        rank, done = 4 + (1 / (1 + rows.step) if self.mask else math.atan(loss)), False
         self._steps_to_validation -= 1
         if success >= _PROMISING and self._steps_to_validation <= 0:
             self._steps_to_validation = math.ceil(len(self.validation) / (4 * self.deck.size))
-            unseen_losses, unseen_leads = self.goal.validate(self.seen, self.validation, max(8, 2 * self.deck.size))
+            with torch.no_grad():
+                whole = self.goal.see(self.mask.unmasked) if self.mask else self.seen
+            unseen_losses, unseen_leads = self.goal.validate(whole, self.validation, max(8, 2 * self.deck.size))
             done = success == 1 and bool((unseen_leads > _MARGIN).all())
             success = (unseen_leads > 0).float().mean().item()
             rank = 1 - success + 0.01 * math.atan(unseen_losses.mean().item())

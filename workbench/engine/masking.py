@@ -24,12 +24,15 @@ class Mask:
     interpolation: str = "bilinear"
     latest: Tensor | None = field(default=None, init=False)
     """The mask of the latest pass's first row, 1 x H x W."""
+    unmasked: Tensor = field(init=False)
+    """The latest pass's images as they came."""
 
     def ratio(self, step: int) -> float:
         low, high = self.ratios
         return low + (high - low) * min(1, (step + 1) / self.steps)
 
     def __call__(self, x: Tensor, rows: Rows) -> Tensor:
+        self.unmasked = x.detach()
         masks = torch.zeros_like(x[:, :1])
         for mask, place, generator in zip(masks, rows.places, rows.generators("mask", by_copy=False), strict=True):
             kept = torch.rand(1, 1, *self.grids[place], generator=generator) >= self.ratio(rows.step)

@@ -73,16 +73,13 @@ class VarianceTuned:
     neighbours: int
     draw: Callable[[], Tensor]
     """A random offset for each image."""
-    _last: tuple[Tensor, Tensor] | None = None
+    _variance: Tensor | float = 0
 
     def __call__(self, delta: Tensor, at: SlopeAt) -> Tensor:
         here = at(delta)
-        tuned = gradient = here.gradient
-        if self._last:
-            point, own = self._last
-            around = sum(at(point + self.draw()).gradient for _ in range(self.neighbours))
-            tuned = gradient + around / self.neighbours - own
-        self._last = delta, gradient
+        tuned = here.gradient + self._variance
+        around = sum(at(delta + self.draw()).gradient for _ in range(self.neighbours))
+        self._variance = around / self.neighbours - here.gradient
         return self.update(delta, lambda _: _Known(here.loss, tuned))
 
 

@@ -1,6 +1,7 @@
 """The tuned execution path: copies of a model that give the same logits sooner."""
 
 import copy
+from collections import OrderedDict
 from collections.abc import Callable
 from functools import partial
 from itertools import product
@@ -148,4 +149,4 @@ def _fold_batch_norm(model: nn.Module, example: Tensor) -> None:
             conv.weight, conv.bias, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
         )
         # timm keeps the activation inside the norm, as a child module.
-        model.set_submodule(name, nn.Sequential(*norm.children()))
+        model.set_submodule(name, nn.Sequential(OrderedDict(norm.named_children())))

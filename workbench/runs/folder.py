@@ -13,6 +13,7 @@ from typing import Self
 from pydantic import BaseModel, ValidationError
 
 from workbench import paths
+from workbench.attacks.settings import KINDS
 from workbench.errors import InputError
 from workbench.judge.verdicts import Verdict
 from workbench.runs.records import FORMAT, ImageRecord, Manifest, RunSummary
@@ -150,7 +151,8 @@ def _difference(earlier: Manifest, now: Manifest) -> str | None:
     if earlier.kind != now.kind:
         return "another kind of attack"
     for name, value in now.settings.items():
-        was = earlier.settings.get(name, value)
+        default = KINDS[now.kind].model_fields[name].default  # For a setting that came after the earlier run.
+        was = earlier.settings.get(name, str(default) if isinstance(default, Path) else default)
         if was != value and name not in ("out", "time_limit", "share_time", "device", "batch_size"):
             return f"other settings ({name} was {was}, and is now {value})"
     weights = [[model.model_dump(exclude={"judge_dtype"}) for model in run.models] for run in (earlier, now)]

@@ -5,11 +5,13 @@ import shutil
 import tempfile
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import count
+from itertools import accumulate, count
 from pathlib import Path
 
+import gradio as gr
 from gradio.utils import get_upload_folder
 
+_MOST_ZIPPED = 500 * 2**20
 _SCRATCH = tempfile.TemporaryDirectory(prefix="workbench-")
 
 
@@ -26,8 +28,12 @@ def served(file: Path, name: str) -> Path:
     return _copy(file, name, file.stat().st_mtime_ns)
 
 
-def zipped(folder: Path) -> Path:
-    return _copy(folder, folder.name, folder.stat().st_mtime_ns)
+def zipped(folder: Path) -> gr.DownloadButton:
+    """A button for the whole folder. One that would keep the result waiting stays on the disk."""
+    sizes = accumulate(file.stat().st_size for file in folder.rglob("*"))
+    if any(size > _MOST_ZIPPED for size in sizes):
+        return gr.DownloadButton(f"Too large to zip: see {folder.name}", None, interactive=False)
+    return gr.DownloadButton("Whole run (zip)", _copy(folder, folder.name, folder.stat().st_mtime_ns), interactive=True)
 
 
 @lru_cache(maxsize=4096)

@@ -88,7 +88,7 @@ def _pages(sweep: Sweep) -> dict[str, tuple[str, int]]:
 def _records(sweep: Sweep, page: str) -> tuple[Run, list[ImageRecord]]:
     name, first = _pages(sweep)[page]
     run = Run.open(sweep.folder / "runs" / name)
-    return run, list(islice(run.records(first), _A_PAGE))
+    return run, list(islice((record for record in run.records(first) if record.verdict), _A_PAGE))
 
 
 def _caption(record: ImageRecord) -> str:

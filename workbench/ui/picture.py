@@ -122,7 +122,7 @@ def add_folder(form: Form, name: str, label: str, also: Sequence[str] = ()) -> N
 
 def add_dataset(form: Form) -> None:
     """Pictures with their labels: uploaded, or as a `place` on the server, which may have class folders."""
-    add_folder(form, "images", "Pictures and labels.csv (else the samples)", [".csv"])
+    add_folder(form, "images", "Pictures and a CSV of labels (else the samples)", [".csv"])
     box = gr.Textbox(
         "", label="Or a folder on this machine", placeholder="Or a folder on this machine", container=False, max_lines=1
     )

@@ -7,6 +7,7 @@ from typing import Any
 import gradio as gr
 
 from workbench.attacks.settings import QuerySettings, TransferSettings
+from workbench.errors import InputError
 from workbench.events import Finished
 from workbench.models.catalogue import CLASSIFIERS
 from workbench.runs.folder import Run
@@ -78,7 +79,12 @@ class MatrixPanel(SweepPanel):
 def _adjusted(given: dict[str, Any]) -> dict[str, Any]:
     if given.pop("ensemble"):
         given["surrogates"] = given["surrogates"].replace(",", "+")
-    given["images"] = given.pop("place") or given["images"]
+    if place := given.pop("place"):
+        return given | {"images": place}
+    tables = [file for file in given["images"].iterdir() if file.suffix.lower() == ".csv"] if given["images"] else []
+    if len(tables) > 1:
+        raise InputError(f"'{tables[0].name}' and '{tables[1].name}' cannot both be the labels; remove one.")
+    given["labels"] = tables[0] if tables else None
     return given
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterator, Sequence
 
 from workbench.attacks.base import Glimpse, Method, Saved, Subject, assemble, space_for
+from workbench.attacks.masks import mask_of
 from workbench.attacks.settings import VlmSettings
 from workbench.attacks.vlm.exam import Exam, Papers
 from workbench.attacks.vlm.recipe import Recipe, find_reference
@@ -44,6 +45,7 @@ class VlmMethod(Method):
         start = recipe.lettered if recipe.is_lettered else None
         space = space_for(recipe.settings, subjects, self.model.hardware.device)
         attack = assemble(recipe.settings, subjects, space, self.model.input_size, objective, start, shifts)
+        objective.mask = mask_of(attack)
         return attack, lambda _: recipe.glimpse(objective.seen)
 
     def economise(self) -> str | None:

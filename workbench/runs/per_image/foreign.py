@@ -24,7 +24,7 @@ from workbench.runs.per_image.work import ImagesWork
 from workbench.runs.records import ImageRecord
 from workbench.runs.wording import counted
 from workbench.runs.work import Watch, Work
-from workbench.samples import Sample, file_sha256, find_samples, readable_samples
+from workbench.samples import Sample, file_sha256, find_samples, first_picture, readable_samples, sha256_if_readable
 
 _MAX_SIDE = 4096
 
@@ -69,7 +69,9 @@ def prepare(settings: ImagesSettings, modules: Modules) -> Generator[Status, Non
         pairs = _of_folder(settings)
     check_targets(pairs.labels, settings.target, settings.targeted)
     hardware, fit = Hardware.choose(settings.device, "fp32"), settings.fit or "stock"
-    example = read_image(next(iter(pairs.adversarial.values()))) if modules else 0
+    example = (
+        first_picture([Sample(path, stem) for stem, path in pairs.adversarial.items()], _MAX_SIDE) if modules else 0
+    )
     surrogates, victims = {}, {}
     if settings.model:
         surrogates = yield from load_classifiers(settings.model, hardware, modules, example)
@@ -78,7 +80,7 @@ def prepare(settings: ImagesSettings, modules: Modules) -> Generator[Status, Non
     models = distinct([*surrogates.values(), *victims.values()])
     truth = Truth.of(pairs.labels, models, settings.target, settings.targeted, settings.first_class)
     jury = Jury(models[0], dict(list(surrogates.items())[1:]) | victims, list(surrogates.values()), truth, fit)
-    inputs = truth.contents, [file_sha256(path) for path in pairs.adversarial.values()]
+    inputs = truth.contents, [sha256_if_readable(path) for path in pairs.adversarial.values()]
     batch_size = settings.batch_size or hardware.batch_size
     work = ImagesWork(models, pairs.labels.samples, inputs, pairs, jury, lambda: pairs.notes, batch_size)
     work.stated = {"fit": fit, "model": settings.model, "target": settings.target, "targeted": settings.targeted}
@@ -96,7 +98,7 @@ def _of_folder(settings: ImagesSettings) -> _Pairs:
         stems = {sample.stem.casefold(): sample.stem for sample in clean}
         names = [(sample.stem.casefold(), sample.path) for sample in made]
         plain = [(re.sub(r"^adv[-_]|[-_]adv(ersarial)?$", "", name), path) for name, path in names if name not in stems]
-        found = {stems[name]: path for name, path in (*plain, *names) if name in stems}
+        found = {stems[name]: path for name, path in (*names, *plain) if name in stems}
     if not found:
         raise InputError(
             f"No picture in '{settings.adversarial}' is named like one in '{settings.images}': "

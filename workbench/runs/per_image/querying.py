@@ -52,6 +52,11 @@ def prepare(settings: QuerySettings, modules: Modules) -> Generator[Status, None
     if guide and (answer := oracle.ask(guide)) != oracle.target:
         raise InputError(f"The victim takes the guide for “{oracle.name(answer)}”; give a picture of the target.")
     surrogate = (yield from load(settings.surrogate)) if settings.surrogate and not guide else None
+    if surrogate and surrogate.identity == oracle.identity:
+        raise InputError(
+            f"The surrogate, {settings.surrogate}, is the victim itself, so this would be no label-only attack. "
+            "Name another surrogate, or none."
+        )
     inputs = oracle.labels, settings.guide and file_sha256(settings.guide), surrogate and surrogate.identity
     source = _Questioning(Strategy(settings, oracle, surrogate, guide), labels.samples)
     return _QueryWork([oracle], labels.samples, inputs, source, oracle.judge, lambda: list(labels.notes))
@@ -158,7 +163,7 @@ class _Questioning:
                 if inquiry.queries < budget and (cut := watch.interruption()):
                     ending = cut
                     return False
-            ending = "steps" if inquiry.queries == budget else "success"
+            ending = "steps" if inquiry.queries == budget or inquiry.best is None else "success"
             return True
         finally:
             save(ending)

@@ -18,7 +18,7 @@ from workbench.attacks.presets import plain_keys, preset_names, read_preset, rea
 from workbench.attacks.settings import KINDS, RejudgeSettings, Settings, SweepSettings
 from workbench.errors import InputError
 from workbench.models.catalogue import names_in
-from workbench.samples import file_sha256, find_samples
+from workbench.samples import find_samples, sha256_if_readable
 from workbench.tables import read_text
 
 MAX_CELLS = 10_000
@@ -61,8 +61,10 @@ class Plan:
     title: str
     cells: list[Cell]
     study: Study = field(default_factory=Study)
-    timed: bool = True
-    """Whether a few steps are timed first, for an estimate."""
+    is_matrix: bool = False
+    """Its runs are few: no steps are timed first, and one that was stopped shows what it has."""
+    is_exclusive: bool = False
+    """It takes no folder that holds another plan."""
 
     @property
     def name(self) -> str:
@@ -186,21 +188,21 @@ def named(words: str, contents: object) -> str:
 class Fingerprints:
     """Settings, with the contents of the files that they point to in place of their paths.
 
-    The device is left out, and so are defaults, so that a release with more settings finds the same runs.
+    The device and the batch size are left out, and so are defaults, so that a release with more settings finds the same runs.
     """
 
     def __init__(self, modules: Mapping[str, str] | None = None) -> None:
         """`modules` has a digest of each of the user's own models."""
         self._modules = dict(modules or {})
         self._contents = cache(
-            lambda place: [(file.relative_to(place).as_posix(), file_sha256(file)) for file in _files(place)]
+            lambda place: [(file.relative_to(place).as_posix(), sha256_if_readable(file)) for file in _files(place)]
         )
 
     def of(self, settings: Settings) -> list[tuple[str, object]]:
         values: dict[str, object] = {
             name: self._contents(value) if isinstance(value, Path) else value
             for name, value in settings
-            if name not in ("device", "out")
+            if name not in ("device", "batch_size", "out")
             and (isinstance(value, Path) or value != type(settings).model_fields[name].default)
         }
         names = [

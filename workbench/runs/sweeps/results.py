@@ -31,6 +31,7 @@ class SweepRecord(BaseModel):
     """`sweep.json`."""
 
     format: int = FORMAT
+    plan: str = ""
     title: str
     description: str
     plot: str
@@ -101,7 +102,8 @@ class Sweep:
 
     def _headline(self, runs: int) -> Headline:
         if missing := self.record.missing:
-            text = f"{counted(runs, 'run')} finished, and {missing} did not. Run the sweep again to go on."
+            so_far = ", so the figures are of what is done so far" * bool(self.rows)
+            text = f"{counted(missing, 'run')} did not finish{so_far}. Run the sweep again to go on."
             return Headline(text, "partly")
         overall = {
             name: own[ALL_VICTIMS]

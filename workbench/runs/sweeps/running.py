@@ -32,27 +32,31 @@ def sweep_events(
 ) -> Generator[Event, None, None]:
     folder = out or paths.runs_folder() / f"sweep-{plan.name}"
     check_out(folder, "sweep")
+    if plan.is_exclusive and (folder / "sweep.json").exists() and Sweep.open(folder).record.plan != plan.name:
+        raise InputError(f"'{folder}' holds runs with other settings or pictures; choose another output folder.")
     left = [cell for cell in plan.cells if not _is_done(folder, cell)]
     victims = {cell.settings.model: cell.settings for cell in left if isinstance(cell.settings, RejudgeSettings)}
     for victim, judging in victims.items():
         check_fits(victim or "", Hardware.choose(judging.device, judging.precision))
     clock = Clock(stop)
     if left:
-        costs = (yield from clock.estimate(left)) if plan.timed else [0.0] * len(left)
+        costs = [0.0] * len(left) if plan.is_matrix else (yield from clock.estimate(left))
         if stop():
             return
         done = f" ({len(plan.cells) - len(left)} more are done)" * (len(left) < len(plan.cells))
         known = f"will take about {duration(sum(costs))}, or less where they stop early" if any(costs) else "to do"
         caveat = " Other models, which are not timed, add their loading and judging." * any(victims)
-        if plan.timed or done:
-            yield Notice(f"{counted(len(left), 'run')}{done} {known}.{caveat * plan.timed}")
+        if done or not plan.is_matrix:
+            yield Notice(f"{counted(len(left), 'run')}{done} {known}.{caveat * (not plan.is_matrix)}")
     else:
         yield Notice("Every run of this sweep is done already.")
     if estimate_only:
         return
 
     failures: dict[str, str] = {}
-    sweep = Sweep(folder, SweepRecord(title=plan.title, description=plan.study.description, plot=plan.study.plot))
+    sweep = Sweep(
+        folder, SweepRecord(plan=plan.name, title=plan.title, description=plan.study.description, plot=plan.study.plot)
+    )
     sweep.save()
     try:
         for number, cell in enumerate(left):
@@ -74,11 +78,15 @@ def sweep_events(
                 failures[title] = explain(error)
             clock.note(costs[number], time.monotonic() - began)
     finally:
-        finished = [(cell, Run.open(folder / "runs" / cell.name)) for cell in plan.cells if _is_done(folder, cell)]
+        finished = [
+            (cell, run)
+            for cell in plan.cells
+            if (run := _judged(folder, cell)) and (plan.is_matrix or _is_done(folder, cell))
+        ]
         sweep.record.rows, sweep.record.failures = rows_of(finished, plan.study), failures
         sweep.record.models = list(dict.fromkeys(stock_models(run.manifest) for _, run in finished))
         sweep.record.notes = list(dict.fromkeys(note for _, run in finished for note in mishaps(run.manifest)))
-        sweep.record.missing = len(plan.cells) - len(finished)
+        sweep.record.missing = sum(not _is_done(folder, cell) for cell in plan.cells)
         sweep.conclude()
     if failures and not finished:
         raise InputError(next(iter(failures.values())))
@@ -108,7 +116,12 @@ def _follow_moved_files(settings: Settings) -> None:
 
 def _is_done(folder: Path, cell: Cell) -> bool:
     """A run that met its time limit is done too: going on would give it more time than the others."""
+    run = _judged(folder, cell)
+    return bool(run and (run.manifest.status == "finished" or run.manifest.timed_out))
+
+
+def _judged(folder: Path, cell: Cell) -> Run | None:
     with suppress(InputError):
         run = Run.open(folder / "runs" / cell.name)
-        return bool(run.summary) and (run.manifest.status == "finished" or run.manifest.timed_out)
-    return False
+        return run if run.summary else None
+    return None
