@@ -51,7 +51,7 @@ def studies(photos: Path, backgrounds: Path, zebra: Path, out: Path, eps: str, s
         "universal": {"settings": unseen | {"preset": "universal", "test_images": first(photos, 10, out)}},
         "methods": {"settings": short | {"target": "unknown"}, "grid": {"method": methods}},
         "zebra": {
-            "settings": short | {"target": "zebra", "images": first(photos, 2, out), "steps": 2 * steps},
+            "settings": short | {"target": "zebra", "images": first(photos, 1, out), "steps": 2 * steps},
             "grid": {"method": pictured},
         },
         "mixes": {

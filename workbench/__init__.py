@@ -11,6 +11,7 @@ Importing this package is quick: torch loads when the first attack starts.
 from workbench.api import (
     apply,
     classifier,
+    concept,
     evaluate,
     open_run,
     patch,
@@ -30,6 +31,7 @@ __all__ = [
     "__version__",
     "apply",
     "classifier",
+    "concept",
     "evaluate",
     "open_run",
     "patch",

@@ -11,6 +11,7 @@ from workbench.attacks.routes import routed
 from workbench.attacks.settings import (
     ApplySettings,
     ClassifierSettings,
+    ConceptSettings,
     EvaluateSettings,
     PatchSettings,
     QuerySettings,
@@ -89,6 +90,13 @@ def transfer(
 
     models = {"surrogates": surrogates, "victims": victims}
     return Sweep.open(_finished(TransferSettings, {"images": images}, settings | models, on_event))
+
+
+def concept(
+    images: str | Path | None = None, model: "Model | None" = None, *, on_event: Listener | None = None, **settings: Any
+) -> "Run":
+    """Add or suppress a `concept` beside BIM, run the controls, and return the run."""
+    return _complete(ConceptSettings, {"images": images}, model, settings, on_event)
 
 
 def patch(

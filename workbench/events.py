@@ -46,6 +46,8 @@ class Progress:
     validation: tuple[float, float] | None = None
     """Loss and success on held-out pictures, at the steps that measure them."""
     stage: str = ""
+    scores: tuple[float, ...] = ()
+    """A concept's score under its attack, and perhaps under BIM."""
     by_query: bool = False
     """The steps are queries, and the loss is the L2 distance of the nearest image that fooled."""
 
@@ -71,4 +73,9 @@ class Answered:
     adversarial: str
 
 
-Event = Status | Notice | Progress | Started | Finished | Answered
+@dataclass(frozen=True)
+class Listed:
+    layers: list[str]
+
+
+Event = Status | Notice | Progress | Started | Finished | Answered | Listed

@@ -87,12 +87,16 @@ def _files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
     )
 
 
-def first_picture(samples: list[Sample], max_side: int) -> Image.Image:
+def first_readable(samples: list[Sample], max_side: int) -> tuple[Sample, Image.Image]:
     """Return the first picture that can be read. If none can, say what is wrong with the last."""
     for sample in samples[:-1]:
         with suppress(InputError):
-            return read_image(sample.path, max_side)
-    return read_image(samples[-1].path, max_side)
+            return sample, read_image(sample.path, max_side)
+    return samples[-1], read_image(samples[-1].path, max_side)
+
+
+def first_picture(samples: list[Sample], max_side: int) -> Image.Image:
+    return first_readable(samples, max_side)[1]
 
 
 def readable_samples(images: Path) -> list[Sample]:

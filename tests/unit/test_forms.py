@@ -1,10 +1,11 @@
 import gradio as gr
 import pytest
 
+from workbench.ui.concept_tab import ConceptTab
 from workbench.ui.transfer_tab import MatrixPanel, QueryPanel
 
 
-@pytest.mark.parametrize("kind", [MatrixPanel, QueryPanel])
+@pytest.mark.parametrize("kind", [MatrixPanel, QueryPanel, ConceptTab])
 def test_an_untouched_form_gives_the_default_settings(kind):
     with gr.Blocks():
         form = kind(None).form

@@ -2,7 +2,7 @@
 
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -51,9 +51,14 @@ class Saved:
     in_detail: bool
     earlier: dict[int, Path]
     """The adversarial image as it was at some steps."""
+    arms: dict[str, Path]
+    """The images of the attacks that ran alongside."""
+    steps: int
 
 
 Judge = Callable[[Sequence[Saved]], Iterator[Verdict]]
+Companion = Iterator[dict[str, Tensor]]
+"""Another attack on the same pictures. For each state of the main one, it gives its images by stem."""
 Glimpse = Callable[[Tensor], list[tuple[str, str]]]
 """From a batch, in levels, to what the tuned model makes of its first image."""
 
@@ -66,6 +71,8 @@ class Method(ABC):
     batch_size: int = 1
     snapshot_every: int = 0
     """Also save the image at every so many steps."""
+    snapshots_of: Container[str] | None = None
+    """Of these stems only."""
     inputs: Any = None
     """Whatever else the result depends on and the settings only point to, such as a file's contents."""
 
@@ -74,6 +81,13 @@ class Method(ABC):
 
     @abstractmethod
     def judge(self, files: Sequence[Saved]) -> Iterator[Verdict]: ...
+
+    def alongside(self, subjects: Sequence[Subject]) -> dict[str, Companion]:
+        return {}
+
+    def scores(self) -> tuple[float, ...]:
+        """What to chart beside the loss, at the latest step."""
+        return ()
 
     def economise(self) -> str | None:
         """Need less memory from now on, and say how. None when there is nothing left to give up."""

@@ -15,6 +15,7 @@ from workbench.attacks.surrogates import Ensemble, Surrogate
 from workbench.attacks.truth import Truth, check_targets
 from workbench.engine.loop import Attack, Objective
 from workbench.engine.objectives import ClassObjective, FeatureObjective
+from workbench.engine.perturbations import PerImage
 from workbench.engine.updates import Momentum, VarianceTuned
 from workbench.events import Status
 from workbench.images import Size
@@ -40,6 +41,17 @@ def prepare(settings: ClassifierSettings, modules: Modules) -> Generator[Status,
             example = next(iter(surrogates.values())).squash(example)
         victims = yield from load_classifiers(settings.victim_names, hardware, modules, example)
     return ClassifierMethod(settings, labels, surrogates, victims)
+
+
+def glimpse_of(model: Classifier, space: PerImage, fit: str) -> Glimpse:
+    @torch.no_grad()
+    def glimpse(levels: Tensor) -> list[tuple[str, str]]:
+        first = space.unstack(levels)[0]
+        logits = model.logits(model.twin([Size(*first.shape[1:])], fit)(first[None] / 255))
+        top = logits[0].softmax(0).topk(min(5, len(model.classes)))
+        return [(model.classes.names[i], f"{p:.1%}") for p, i in zip(*(t.tolist() for t in top), strict=True)]
+
+    return glimpse
 
 
 class ClassifierMethod(Method):
@@ -99,14 +111,7 @@ class ClassifierMethod(Method):
             dice = [torch.Generator().manual_seed(subject.seed + 1 + subject.steps_done) for subject in subjects]
             update = VarianceTuned(update, settings.neighbours, lambda: _NEIGHBOURHOOD * space.noise(dice))
         is_plain = not (settings.view_names or settings.map or ahead)
-
-        @torch.no_grad()
-        def glimpse(levels: Tensor) -> list[tuple[str, str]]:
-            twin = model.twin([Size.of(subjects[0].image)], settings.fit)
-            logits = self._surrogates[0].model.logits(twin(space.unstack(levels)[0][None] / 255))
-            top = logits[0].softmax(0).topk(min(5, len(model.classes)))
-            return [(model.classes.names[i], f"{p:.1%}") for p, i in zip(*(t.tolist() for t in top), strict=True)]
-
+        glimpse = glimpse_of(self._surrogates[0].model, space, settings.fit)
         attack = replace(attack, update=update, ahead=ahead, referee=None if is_plain else referee)
         return replace(attack, copies=settings.copies, rows_at_once=self.batch_size), glimpse
 
@@ -116,12 +121,10 @@ class ClassifierMethod(Method):
         """Through the views, and plainly."""
         if self._strangers:
             return FeatureObjective(ensemble.features, clean), FeatureObjective(ensemble.plain_features, clean)
-        settings, targeted = self.settings, bool(self.settings.target or self.settings.targeted)
-        classes = [self._truth.goals[subject.sample.stem][targeted] for subject in subjects]
-        if None in classes:
-            classes = self.model.stock_logits([subject.image for subject in subjects], settings.fit).argmax(1).tolist()
+        settings = self.settings
+        classes, targeted = self._truth.classes(subjects, self.model, settings.fit)
         loss = {"transfer": "logit" if targeted else "cross-entropy"}.get(settings.loss, settings.loss)
-        aim = torch.tensor(classes, device=clean.device), targeted, settings.confidence, loss
+        aim = classes, targeted, settings.confidence, loss
         return ClassObjective(ensemble.logits, *aim), ClassObjective(ensemble.plain_logits, *aim)
 
     def judge(self, files: Sequence[Saved]) -> Iterator[Verdict]:

@@ -5,6 +5,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+import torch
+from torch import Tensor
+
+from workbench.attacks.base import Subject
 from workbench.errors import InputError
 from workbench.images import read_image
 from workbench.judge.classifier import Goal
@@ -57,6 +61,15 @@ class Truth:
     def goal(self, model: Classifier, stem: str) -> Goal:
         return self.goals[stem] if model.classes.matches(self.owner.classes) else Goal()
 
+    def classes(self, subjects: Sequence[Subject], model: Classifier, fit: str) -> tuple[Tensor, bool]:
+        """The classes to reach, and True; or else those to leave."""
+        goals = [self.goals[subject.sample.stem] for subject in subjects]
+        targeted = goals[0].target is not None
+        classes = [goal.target if targeted else goal.label for goal in goals]
+        if None in classes:
+            classes = model.stock_logits([subject.image for subject in subjects], fit).argmax(1).tolist()
+        return torch.tensor(classes, device=model.hardware.device), targeted
+
     @property
     def contents(self) -> list[object]:
         return [(stem, *goal) for stem, goal in self.goals.items() if goal.label is not None]
@@ -93,8 +106,7 @@ def _predictions(model: Classifier, samples: Sequence[Sample]) -> list[tuple[Sam
     pictures = {}
     for sample in samples:
         with suppress(InputError):  # The attack will report it.
-            picture = read_image(sample.path, _SIDE)
-            pictures[sample] = picture if model.geometry else picture.resize(model.example_size[::-1])
+            pictures[sample] = model.at_a_known_size(read_image(sample.path, _SIDE))
     tops = model.stock_logits(list(pictures.values()), "stock").argmax(1).tolist() if pictures else []
     return list(zip(pictures, tops, strict=True))
 

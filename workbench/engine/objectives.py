@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
@@ -35,7 +35,10 @@ class ClassObjective:
     loss: str = "log-odds"
 
     def __call__(self, x: Tensor, rows: Rows) -> Score:
-        sign, logits, classes = 1 if self.targeted else -1, self.logits(x, rows), self.classes[rows.members]
+        return self.score(self.logits(x, rows), rows)
+
+    def score(self, logits: Tensor, rows: Rows) -> Score:
+        sign, classes = 1 if self.targeted else -1, self.classes[rows.members]
         odds, lead = (sign * value for value in log_odds(logits, classes))
         loss = -odds
         if self.loss == "cross-entropy":
@@ -45,6 +48,22 @@ class ClassObjective:
         # The lead must also outlast what separates the tuned path from the stock one.
         done = (odds >= math.log(self.confidence / (1 - self.confidence))) & (lead > 0.5)
         return Score(loss, success=lead > 0, rank=-lead, done=done)
+
+
+@dataclass
+class ConceptObjective:
+    """CGAA: the class's loss, less `pull` times a concept's score."""
+
+    on_class: ClassObjective
+    """Its logits have that score as a last column, so that one pass gives both."""
+    pull: float
+    latest: Tensor = field(init=False)
+
+    def __call__(self, x: Tensor, rows: Rows) -> Score:
+        outputs = self.on_class.logits(x, rows)
+        score, self.latest = self.on_class.score(outputs[:, :-1], rows), outputs[:, -1].detach()
+        loss = score.loss - self.pull * outputs[:, -1]
+        return score._replace(loss=loss, rank=loss)
 
 
 @dataclass(frozen=True)

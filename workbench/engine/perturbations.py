@@ -40,6 +40,11 @@ class PerImage(ABC):
     def unstack(self, batch: Tensor) -> list[Tensor]:
         return [image[:, :height, :width] for image, (_, height, width) in zip(batch, self.shapes, strict=True)]
 
+    def confine(self, masks: Sequence[Tensor]) -> None:
+        """Leave each image room to move only where its mask, 1 x H x W, is true."""
+        free = self.stack(masks).to(self.clean.device)
+        self._low, self._high = free * self._low, free * self._high
+
     def noise(self, generators: Sequence[torch.Generator]) -> Tensor:
         """A random start that depends on each image's own seed, and not on its neighbours."""
         draws = [self._draw(shape, generator) for shape, generator in zip(self.shapes, generators, strict=True)]

@@ -1,8 +1,15 @@
 """Grad-CAM (Selvaraju et al. 2017) for any CNN or vision transformer, with no layer to name."""
 
+from typing import NamedTuple
+
+import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor, nn
 
+from workbench.images import Size
+from workbench.judge.concept_verdicts import OBJECT
+from workbench.models.classifier import Classifier
 from workbench.models.layers import as_grid
 
 _MAX_SIDE = 64
@@ -37,3 +44,25 @@ def grad_cam(model: nn.Module, pixels: Tensor) -> Tensor | None:
             heat = (weights.mean((2, 3), keepdim=True) * features).sum(1).relu()
             return (heat / heat.amax((1, 2), keepdim=True).clamp(min=1e-20)).cpu()
     return None
+
+
+class Thing(NamedTuple):
+    attention: Tensor
+    mask: np.ndarray
+    """Over the whole picture."""
+    area: float
+    """As a share of what the model sees."""
+
+
+def find_object(model: Classifier, image: Image.Image, fit: str) -> Thing | None:
+    """Where the evidence for the picture's top class lies. This stands in for an outline drawn by hand."""
+    maps = grad_cam(model.stock, model.stock_pixels([image], fit))
+    if maps is None or not maps.any():
+        return None
+    shares = model.window(Size.of(image), fit)
+    left, top, right, bottom = (round(share * side) for share, side in zip(shares, image.size * 2, strict=True))
+    size = max(1, right - left), max(1, bottom - top)
+    inside = np.asarray(Image.fromarray(maps[0].numpy()).resize(size, Image.Resampling.BICUBIC)) >= OBJECT
+    mask = Image.new("1", image.size)
+    mask.paste(Image.fromarray(inside), (left, top))
+    return Thing(maps[0], np.array(mask), float(inside.mean()))

@@ -4,6 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from workbench.judge.concept_verdicts import Detail, Shifts
+
 
 class Distortion(BaseModel):
     linf: int
@@ -102,7 +104,27 @@ class LabelVerdict(BaseModel):
     trials: list[Trial]
 
 
-Verdict = VlmVerdict | ClassifierVerdict | LabelVerdict
+class Arm(BaseModel):
+    """One of the attacks on an image in the concept lab."""
+
+    trial: Trial
+    distortion: Distortion
+    shifts: Shifts
+
+
+class ConceptVerdict(BaseModel):
+    kind: Literal["concept"] = "concept"
+    distortion: Distortion
+    trials: list[Trial]
+    """Both are the main arm's."""
+    clean_score: float
+    object_area: float | None
+    """As a share of what the model sees."""
+    arms: dict[str, Arm]
+    detail: Detail | None
+
+
+Verdict = VlmVerdict | ClassifierVerdict | LabelVerdict | ConceptVerdict
 
 Sweep = Literal["size", "angle", "position"]
 

@@ -16,7 +16,7 @@ from workbench.images import Size
 from workbench.models.classes import Classes
 from workbench.models.device import Hardware
 from workbench.models.identity import Identity
-from workbench.models.layers import family_of, output_of, trunk
+from workbench.models.layers import family_of, grids_of, output_of, trunk
 from workbench.models.tuning import tune_classifier, tuned_layer, with_soft_relus
 from workbench.models.twin import Geometry, Normalisation, Resampler, Resampling, to_tensor
 
@@ -130,6 +130,28 @@ class Classifier:
         tuned, pixels = self._tuned_for(x)
         with self.hardware.autocast():
             return output_of(tuned_layer(tuned, layer), lambda: tuned(pixels)).float()
+
+    def logits_and_grid(self, x: Tensor, layer: str) -> tuple[Tensor, Tensor]:
+        """The tuned path's logits, and a layer's output as batch x channels x height x width."""
+        tuned, _ = self._tuned_for(x[:1].detach())
+        with grids_of(
+            {layer: tuned_layer(tuned, layer)}, x, lambda _, grid: grid.to(torch.float32, copy=True)
+        ) as found:
+            return self.logits(x), found[layer]
+
+    @torch.no_grad()
+    def stock_layers(
+        self, images: Sequence[Image.Image], fit: str, keep: Callable[[str, Tensor], Tensor]
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """The stock logits, and what `keep` makes of the grid at each of `layers`."""
+        pixels, layers = self.stock_pixels(images, fit), {name: self.stock.get_submodule(name) for name in self.layers}
+        with grids_of(layers, pixels, keep) as found:
+            logits = self.stock(pixels).cpu()
+        return self.stock_logits(images, fit) if self.predict else logits, {n: t.cpu() for n, t in found.items()}
+
+    def at_a_known_size(self, image: Image.Image) -> Image.Image:
+        """A module may take only the size that it was tried on."""
+        return image if self.geometry else image.resize(self.example_size[::-1])
 
     @cached_property
     def layers(self) -> list[str]:

@@ -1,14 +1,17 @@
 """The insides of any CNN or vision transformer, found by watching one pass."""
 
 import math
-from collections.abc import Callable
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from graphlib import TopologicalSorter
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+POOLINGS = ("mean", "max")
 _MAX_EXTRA_TOKENS = 8
 
 
@@ -19,9 +22,11 @@ def trunk(model: nn.Module, pixels: Tensor) -> list[str]:
     the tuned path folds batch norm into them.
     """
     names: dict[Any, str] = {}
+    calls: Counter[str] = Counter()
     named = {module: name for name, module in model.named_modules() if name and not isinstance(module, nn.Conv2d)}
 
     def note(module: nn.Module, _: object, output: object) -> None:
+        calls[named[module]] += 1
         if isinstance(output, Tensor) and as_grid(output, pixels) is not None:
             names[output.grad_fn] = named[module]
 
@@ -44,7 +49,25 @@ def trunk(model: nn.Module, pixels: Tensor) -> list[str]:
         if node in names and reach >= order[node]:
             found.append(names[node])
         reach = min([reach, *(order[earlier] for earlier in inputs[node])])
-    return found[::-1]
+    # A module that is called twice has no one output.
+    return [name for name in reversed(found) if calls[name] == 1]
+
+
+@contextmanager
+def grids_of(
+    layers: Mapping[str, nn.Module], pixels: Tensor, keep: Callable[[str, Tensor], Tensor]
+) -> Iterator[dict[str, Tensor]]:
+    """Collect what `keep` makes of each layer's grid. It must copy, since the next layer may work in place."""
+    found: dict[str, Tensor] = {}
+
+    def note(name: str, _: nn.Module, __: object, output: Tensor) -> None:
+        if (grid := as_grid(output, pixels)) is not None:
+            found[name] = keep(name, grid)
+
+    with ExitStack() as hooks:
+        for name, layer in layers.items():
+            hooks.enter_context(layer.register_forward_hook(partial(note, name)))
+        yield found
 
 
 class _Reached(Exception):
@@ -79,3 +102,7 @@ def as_grid(x: Tensor, pixels: Tensor) -> Tensor | None:
 def family_of(model: nn.Module) -> str:
     """ViT if it is built of attention, and else CNN. A CNN may end in one attention layer, of two modules."""
     return "ViT" if sum("attention" in type(module).__name__.lower() for module in model.modules()) > 2 else "CNN"
+
+
+def pooled(grid: Tensor, pooling: str) -> Tensor:
+    return grid.mean((2, 3)) if pooling == "mean" else grid.amax((2, 3))

@@ -73,6 +73,14 @@ class Run:
     def snapshots(self, stem: str) -> dict[int, Path]:
         return {int(file.stem): file for file in self.snapshot(stem, 0).parent.glob("*.png")}
 
+    def arm(self, name: str, stem: str) -> Path:
+        """The image of an attack that ran alongside, as a control."""
+        return self.folder / "controls" / name / f"{stem}.png"
+
+    def arms(self, stem: str) -> dict[str, Path]:
+        files = {folder.name: self.arm(folder.name, stem) for folder in (self.folder / "controls").glob("*")}
+        return {name: file for name, file in files.items() if file.exists()}
+
     @property
     def patch(self) -> Path:
         return self.folder / "patch.png"

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from workbench.errors import InputError
-from workbench.events import Answered, Event, Finished, Notice, Preview, Progress, Started, Status
+from workbench.events import Answered, Event, Finished, Listed, Notice, Preview, Progress, Started, Status
 from workbench.runs.worker import Task, TaskFailed, Worker
 
 MAX_WAITING = 50
@@ -31,14 +31,16 @@ class Job:
     history: list[tuple[int, float, float]] = field(default_factory=list)
     """Step, loss and success, thinned out as the run grows."""
     validation: list[tuple[int, float, float]] = field(default_factory=list)
-    result: Finished | Answered | None = None
+    scores: list[tuple[float, ...]] = field(default_factory=list)
+    """The step and a concept's scores, as often as the history."""
+    result: Finished | Answered | Listed | None = None
     folder: Path | None = None
     notice: str = ""
     error: str | None = None
     _stride: int = 1
 
     def note(self, event: Event) -> None:
-        if isinstance(event, Finished | Answered):
+        if isinstance(event, Finished | Answered | Listed):
             self.result = event
             return
         if isinstance(event, Started):
@@ -51,15 +53,16 @@ class Job:
         if isinstance(event, Progress):
             self.preview = event.preview or self.preview
             if self.history and event.step < self.history[-1][0]:  # The next batch, or the next run.
-                self.history, self.validation, self._stride = [], [], 1
+                self.history, self.validation, self.scores, self._stride = [], [], [], 1
             due = event.step % self._stride == 0 or event.validation
             if event.loss is not None and event.success is not None and due:
                 self.history.append((event.step, event.loss, event.success))
+                self.scores += [(event.step, *event.scores)] * bool(event.scores)
             if event.validation:
                 earlier = self.validation[:: 1 + len(self.validation) // _CHART_POINTS]
                 self.validation = [*earlier, (event.step, *event.validation)]
             if len(self.history) > _CHART_POINTS:
-                self.history, self._stride = self.history[::2], 2 * self._stride
+                self.history, self.scores, self._stride = self.history[::2], self.scores[::2], 2 * self._stride
 
 
 class JobQueue:

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#555555")
+COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#555555")
 _MOST_SERIES = 21
 
 
@@ -32,17 +32,17 @@ def plot(axis: str, measure: str | None, series: dict[str, dict[str, Point]]) ->
         errors = (
             None if measure else [[abs(point.value - (point[end] or 0)) for point in rates.values()] for end in (1, 2)]
         )
-        look = {"color": _COLOURS[number % len(_COLOURS)], "label": _literal(name), "yerr": errors}
+        look = {"color": COLOURS[number % len(COLOURS)], "label": literal(name), "yerr": errors}
         if numeric:
-            axes.errorbar(list(rates), y, marker="os^"[number // len(_COLOURS)], capsize=3, **look)  # type: ignore[arg-type]
+            axes.errorbar(list(rates), y, marker="os^"[number // len(COLOURS)], capsize=3, **look)  # type: ignore[arg-type]
         else:
             x = [place - 0.4 + width * (number + 0.5) for place in rates]
-            axes.bar(x, y, width, hatch=["", "//", ".."][number // len(_COLOURS)], error_kw={"lw": 0.8}, **look)  # type: ignore[arg-type]
+            axes.bar(x, y, width, hatch=["", "//", ".."][number // len(COLOURS)], error_kw={"lw": 0.8}, **look)  # type: ignore[arg-type]
     slanted = sum(map(len, places)) > 70
     axes.set_xticks(
-        range(len(places)), map(_literal, places), rotation=30 * slanted, ha="right" if slanted else "center"
+        range(len(places)), map(literal, places), rotation=30 * slanted, ha="right" if slanted else "center"
     )
-    axes.set(xlabel=_literal(axis), ylabel=measure or "Success, with 95% intervals", axisbelow=True)
+    axes.set(xlabel=literal(axis), ylabel=measure or "Success, with 95% intervals", axisbelow=True)
     if not measure:
         axes.set_ylim(0, 1.03)
         axes.yaxis.set_major_formatter(PercentFormatter(1))
@@ -51,14 +51,14 @@ def plot(axis: str, measure: str | None, series: dict[str, dict[str, Point]]) ->
     if len(shown) > 1:
         title = f"The first {len(shown)} of {len(series)}" if len(shown) < len(series) else None
         figure.legend(loc="outside right upper", frameon=False, fontsize=9, title=title)
-    return _svg(figure)
+    return svg(figure)
 
 
 def curve(axis: str, measure: str, points: Sequence[tuple[float, float]]) -> bytes:
     """A measure that falls in steps, on logarithmic axes."""
     figure = Figure((8, 3), layout="constrained")
     axes = figure.subplots()
-    axes.plot(*zip(*points, strict=True), drawstyle="steps-post", color=_COLOURS[0], marker=".")
+    axes.plot(*zip(*points, strict=True), drawstyle="steps-post", color=COLOURS[0], marker=".")
     axes.set(xlabel=axis, ylabel=measure, xscale="log", yscale="log")
     for scale in (axes.xaxis, axes.yaxis):
         scale.set_major_locator(LogLocator(subs=(1, 2, 5)))
@@ -68,15 +68,30 @@ def curve(axis: str, measure: str, points: Sequence[tuple[float, float]]) -> byt
     axes.set_ylim(low / 1.6, high * 1.6)  # Wide enough to hold a tick.
     axes.grid(alpha=0.3)
     axes.spines[["top", "right"]].set_visible(False)
-    return _svg(figure)
+    return svg(figure)
 
 
-def _svg(figure: Figure) -> bytes:
+def shift_against_success(points: dict[str, tuple[float, Point]]) -> bytes:
+    """For each name, a concept's shift and the rate at which the class was fooled."""
+    figure = Figure((8, 3.6), layout="constrained")
+    axes = figure.subplots()
+    for number, (name, (shift, rate)) in enumerate(list(points.items())[:_MOST_SERIES]):
+        errors = [[abs(rate.value - (end or 0))] for end in rate[1:]]
+        look = {"color": COLOURS[number % len(COLOURS)], "marker": "os^Dv"[number % 5], "label": literal(name)}
+        axes.errorbar(shift, rate.value, errors, capsize=3, linestyle="", **look)  # type: ignore[arg-type]
+    axes.set(xlabel="Shift on independent probes, σ", ylabel="Class fooled, with 95% intervals", ylim=(-0.03, 1.03))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside right upper", frameon=False, fontsize=9)
+    return svg(figure)
+
+
+def svg(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="svg", metadata={"Date": None})
     return buffer.getvalue()
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
     """Keep matplotlib from reading dollars as mathematics, or hiding a name for its underscore."""
     return " " * text.startswith("_") + text[:40].replace("$", r"\$")

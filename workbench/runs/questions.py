@@ -1,4 +1,4 @@
-"""A user's own question, put to both images of a finished run on one picture."""
+"""What the page asks of a loaded model, besides runs."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from workbench.attacks.presets import checked
 from workbench.attacks.settings import VlmSettings
-from workbench.events import Answered, Event, Status
+from workbench.events import Answered, Event, Listed, Status
 from workbench.runs.folder import Run
 
 _ANSWER_TOKENS = 48
@@ -14,6 +14,8 @@ _ANSWER_TOKENS = 48
 
 @dataclass(frozen=True)
 class Question:
+    """A user's own, put to both images of a finished run on one picture."""
+
     folder: Path
     text: str
 
@@ -36,3 +38,14 @@ class Question:
         stem = next(run.records()).stem
         (trial,) = examiner.judge([("", self.text)], run.clean(stem), run.adversarial(stem)).trials
         yield Answered(self.text, trial.clean, trial.adversarial)
+
+
+@dataclass(frozen=True)
+class Layers:
+    model: str
+
+    def events(self) -> Iterator[Event]:
+        from workbench.models.device import Hardware
+        from workbench.models.loading import load_classifier
+
+        yield Listed((yield from load_classifier(self.model, Hardware.choose())).layers)

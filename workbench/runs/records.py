@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from workbench.judge.concept_verdicts import Accuracy, Shifts
 from workbench.judge.statistics import Rate
 from workbench.judge.verdicts import Pair, PatchTrial, Verdict
 from workbench.models.identity import Identity
@@ -60,6 +61,30 @@ class Queries(BaseModel):
     """The median L2 distance by the count of queries."""
 
 
+class ArmSummary(BaseModel):
+    title: str
+    images: int
+    asr: Rate
+    l2: float
+    ssim: float | None
+    shifts: Shifts
+    """Means over the images."""
+
+
+class ConceptSummary(BaseModel):
+    name: str
+    accuracy: Accuracy
+    agreement: float
+    """The mean cosine between the attacked probe and the independent ones."""
+    cosines: dict[str, dict[str, float]]
+    layers: list[str]
+    object_area: float | None
+    arms: dict[str, ArmSummary]
+    ordinary: list[tuple[float, float]]
+    places: dict[str, list[tuple[float, float]]]
+    """Both are the test pictures, on their first two principal components."""
+
+
 class Summary(BaseModel):
     images: int
     asr: Rate
@@ -76,6 +101,7 @@ class Summary(BaseModel):
     transfer: dict[str, Rate] = {}
     """The trials on CNNs, on ViTs and on all victims, pooled. Surrogates are left out."""
     queries: Queries | None = None
+    concept: ConceptSummary | None = None
 
 
 class TrialsRecord(BaseModel):

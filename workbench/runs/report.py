@@ -4,6 +4,7 @@ from typing import Protocol
 
 from markupsafe import Markup
 
+from workbench.runs.concepts import report as concepts
 from workbench.runs.folder import Run
 from workbench.runs.markup import STYLE, TEMPLATES
 from workbench.runs.patches import report as patches
@@ -24,6 +25,7 @@ _REPORTERS: dict[str, _Reporter] = {
     "classifier": per_image,
     "query": per_image,
     "evaluate-images": per_image,
+    "concept": concepts,
     "patch": patches,
     "evaluate": patches,
     "video": videos,

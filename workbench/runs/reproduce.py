@@ -9,7 +9,7 @@ from workbench.judge.verdicts import Asking, Verdict, VlmVerdict
 from workbench.models.identity import Identity
 from workbench.runs.records import Manifest
 
-_ALWAYS = ("images", "model", "surrogates", "victims", "target", "preset", "eps", "size")
+_ALWAYS = ("images", "model", "surrogates", "victims", "target", "concept", "direction", "preset", "eps", "size")
 # For stored verdicts that do not say how they asked.
 _FIRST_WAYS_OF_ASKING = {
     "blip": Asking(template="\0", end_tokens=[102], pictures=0),

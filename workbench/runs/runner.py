@@ -15,6 +15,7 @@ from workbench.events import Event, Finished, Started, Status
 from workbench.models.device import dtype_name
 from workbench.models.loading import NO_MODULES, Modules
 from workbench.models.yolo import ultralytics
+from workbench.runs.concepts import work as concepts
 from workbench.runs.folder import Run, check_out, write_file
 from workbench.runs.patches import work as patches
 from workbench.runs.per_image import foreign, querying, vlm_work
@@ -32,6 +33,7 @@ _PREPARE: dict[str, Callable[[Any, Modules], Generator[Status, None, Work]]] = {
     "classifier": per_image.prepare,
     "query": querying.prepare,
     "evaluate-images": foreign.prepare,
+    "concept": concepts.prepare_work,
     "patch": patches.prepare_training,
     "evaluate": patches.prepare_testing,
     "video": videos.prepare,

@@ -13,9 +13,9 @@ import psutil
 from workbench.attacks.settings import Settings
 from workbench.errors import OUT_OF_MEMORY, InputError, explain
 from workbench.events import Event
-from workbench.runs.questions import Question
+from workbench.runs.questions import Layers, Question
 
-Task = Settings | Question
+Task = Settings | Question | Layers
 
 
 class TaskFailed(Exception):
@@ -72,7 +72,7 @@ def _serve(pipe: Connection, stop: Any) -> None:
         while True:
             task, ending = pipe.recv(), None
             try:
-                if isinstance(task, Question):
+                if isinstance(task, Question | Layers):
                     events = task.events()
                 else:
                     events = events_of(task, stop=lambda: bool(stop.value), previews=True)

@@ -43,4 +43,6 @@ def _progress(queue: JobQueue, job: Job) -> str:
             detail = f"{detail}; at most {left} left" if early else f"About {left} left"
         if job.stopping:
             detail = "Stopping after this step"
-    return str(widgets.live(title, detail, latest.fraction, job.history, job.validation, job.preview, by_query))
+    return str(
+        widgets.live(title, detail, latest.fraction, job.history, job.validation, job.preview, by_query, job.scores)
+    )

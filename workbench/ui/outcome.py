@@ -45,6 +45,6 @@ def _as_the_user_has_it(settings: Settings) -> Settings:
     uploads = {
         name: Path(Path(value).name)
         for name, value in settings
-        if (isinstance(value, Path) or (name == "patch" and value)) and is_upload(Path(value))
+        if (isinstance(value, Path) or (name in ("patch", "concept") and value)) and is_upload(Path(value))
     }
     return settings.model_copy(update=uploads | {"out": None})

@@ -11,6 +11,7 @@ from workbench.runs.camera.streams import Streams
 from workbench.runs.jobs import JobQueue
 from workbench.runs.markup import STYLE
 from workbench.ui.classifier_tab import ClassifierTab
+from workbench.ui.concept_tab import ConceptTab
 from workbench.ui.frames import frame_route
 from workbench.ui.markup import resource, widgets
 from workbench.ui.patch_tab import PrintPanel, TestPanel, TrainPanel
@@ -32,6 +33,7 @@ def build(queue: JobQueue, streams: Streams) -> gr.Blocks:
             attacks = VlmTab(queue), ClassifierTab(queue)
             with gr.Tab("Transfer", id="transfers"), gr.Tabs(elem_classes="wb-inner") as transfer_tabs:
                 transfers = MatrixPanel(queue), QueryPanel(queue)
+            concept = ConceptTab(queue)
             studies = StudiesTab(queue)
             with gr.Tab("Patch", id="patches"), gr.Tabs(elem_classes="wb-inner") as patch_tabs:
                 train, test, printing = TrainPanel(queue), TestPanel(queue), PrintPanel()
@@ -47,7 +49,7 @@ def build(queue: JobQueue, streams: Streams) -> gr.Blocks:
             _remember_open_tab(page, row, _browser_memory(name))
         jobs = {
             panel: _browser_memory(f"{panel.settings.kind}-job")
-            for panel in (*attacks, *transfers, studies, train, test, video)
+            for panel in (*attacks, *transfers, concept, studies, train, test, video)
         }
         for panel, job_id in jobs.items():
             panel.wire(page, job_id)

@@ -103,7 +103,7 @@ class Picture:
         return preview
 
 
-def add_folder(form: Form, name: str, label: str, also: Sequence[str] = ()) -> None:
+def add_folder(form: Form, name: str, label: str, also: Sequence[str] = (), of: str | None = None) -> None:
     """Let the user upload many pictures in place of a setting's default folder."""
     files = gr.File(
         label=label,
@@ -114,10 +114,10 @@ def add_folder(form: Form, name: str, label: str, also: Sequence[str] = ()) -> N
         elem_id=f"{form.settings.kind}-{name}",
     )
 
-    def show(folder: Path | None) -> list[str] | None:
-        return [str(path) for path in sorted(folder.iterdir())] if folder and is_upload(folder) else None
+    def show(folder: Path | str | None) -> list[str] | None:
+        return [str(path) for path in sorted(Path(folder).iterdir())] if folder and is_upload(Path(folder)) else None
 
-    form.add(name, files, lambda uploads: gathered(uploads, name.replace("_", "-")) if uploads else None, show)
+    form.add(name, files, lambda uploads: gathered(uploads, name.replace("_", "-")) if uploads else None, show, of=of)
 
 
 def add_dataset(form: Form) -> None:

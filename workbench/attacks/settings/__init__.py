@@ -5,6 +5,7 @@ This package imports no torch, so that `workbench --help` answers at once.
 
 from workbench.attacks.settings.base import MapSettings, Settings
 from workbench.attacks.settings.classifier import ClassifierSettings, ImagesSettings, QuerySettings
+from workbench.attacks.settings.concepts import ConceptSettings
 from workbench.attacks.settings.patches import (
     EvaluateSettings,
     PatchSettings,
@@ -22,6 +23,7 @@ __all__ = [
     "ApplySettings",
     "BudgetSettings",
     "ClassifierSettings",
+    "ConceptSettings",
     "EvaluateSettings",
     "ImagesSettings",
     "MapSettings",
@@ -44,6 +46,7 @@ KINDS: dict[str, type[Settings]] = {
         RejudgeSettings,
         ClassifierSettings,
         QuerySettings,
+        ConceptSettings,
         PatchSettings,
         EvaluateSettings,
         ImagesSettings,

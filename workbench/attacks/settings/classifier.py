@@ -29,7 +29,15 @@ class LabelSettings(Settings):
     )
 
 
-class ClassifierSettings(BudgetSettings, LabelSettings):
+class GradientSettings(BudgetSettings):
+    """How a classifier's gradients are taken."""
+
+    skip_decay: float = Field(1, gt=0, le=1, description="SGM: the gradient's share in residual branches; 1 is off.")
+    soft_relu: float = Field(0, ge=0, le=100, description="Give ReLUs the gradient of a softplus this sharp; 0 is off.")
+    batch_size: int | None = Field(None, ge=1, le=1024, description=_BATCH)
+
+
+class ClassifierSettings(GradientSettings, LabelSettings):
     """Make an image classifier choose a given class, or a wrong one, and see which other models that fools."""
 
     kind = "classifier"
@@ -60,10 +68,7 @@ class ClassifierSettings(BudgetSettings, LabelSettings):
     look_ahead: bool = Field(False, description="NI-FGSM: take the gradient where momentum is about to lead.")
     neighbours: int = Field(0, ge=0, le=1000, description="VMI-FGSM: points around the image that tune the gradient.")
     smoothing: int = Field(1, ge=1, le=99, description="TIM: the side of the kernel that blurs the gradient; 1 is off.")
-    skip_decay: float = Field(1, gt=0, le=1, description="SGM: the gradient's share in residual branches; 1 is off.")
-    soft_relu: float = Field(0, ge=0, le=100, description="Give ReLUs the gradient of a softplus this sharp; 0 is off.")
     confidence: float = Field(0.9, gt=0, lt=1, description="The probability at which an early stop comes.")
-    batch_size: int | None = Field(None, ge=1, le=1024, description=_BATCH)
 
     @field_validator("views")
     @classmethod

@@ -5,6 +5,8 @@ from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
+from torch import Tensor
+
 from workbench.attacks.base import Glimpse, Method, Subject
 from workbench.attacks.masks import mask_previews
 from workbench.attacks.settings import BudgetSettings
@@ -93,6 +95,7 @@ class AttackPhase:
         began = saved_at = time.monotonic()
         batch = [self._as_saved(subject) for subject in batch]
         attack, glimpse = self.method.assemble(batch)
+        companions, beside = self.method.alongside(batch), dict[str, dict[str, Tensor]]()
         unsaved = dict(enumerate(batch))
         state = ending = None
 
@@ -103,7 +106,9 @@ class AttackPhase:
                     steps = int(state.steps_used[index])
                     ended = ("steps" if steps == attack.steps else "success") if finished[index] else ending
                     adversarial = png_bytes(to_image(images[index]))
-                    latest = self.run.latest(subject.sample.stem)
+                    latest = self.run.latest(stem := subject.sample.stem)
+                    for arm in (arm for arm in beside if stem in beside[arm]):
+                        write_file(self.run.arm(arm, stem), png_bytes(to_image(beside[arm][stem])))
                     if attack.keep_last and not finished[index]:  # It must go on from its last step, not its best.
                         write_file(latest, png_bytes(to_image(attack.perturbation.unstack(state.current)[index])))
                     self._save(subject, adversarial, ended, steps, len(batch), time.monotonic() - began)
@@ -113,7 +118,8 @@ class AttackPhase:
                     del unsaved[index]
 
         try:
-            for state in optimise(attack):
+            for reached, *others in zip(optimise(attack), *companions.values(), strict=False):
+                state, beside = reached, dict(zip(companions, others, strict=True))
                 due = time.monotonic() - saved_at >= CHECKPOINT_SECONDS
                 save(state, "interrupted", only_finished=not due)
                 saved_at = time.monotonic() if due else saved_at
@@ -130,7 +136,8 @@ class AttackPhase:
         every, step = self.method.snapshot_every, batch[0].steps_done + state.step
         if every and state.step and step % every == 0:
             for subject, levels in zip(batch, attack.perturbation.unstack(state.current), strict=True):
-                write_file(self.run.snapshot(subject.sample.stem, step), png_bytes(to_image(levels)))
+                if self.method.snapshots_of is None or subject.sample.stem in self.method.snapshots_of:
+                    write_file(self.run.snapshot(subject.sample.stem, step), png_bytes(to_image(levels)))
 
     def _save(self, subject: Subject, png: bytes, ended: Ending, steps: int, batch_size: int, seconds: float) -> None:
         """Write in an order that never leaves a record describing another image than the one on disk."""
@@ -175,4 +182,5 @@ class AttackPhase:
             fraction=(self._passed + worked) / total,
             seconds_left=left,
             preview=self.watch.preview(preview),
+            scores=self.method.scores() if measured else (),
         )

@@ -23,12 +23,23 @@ def judge(
         if stop(start):
             return False
         yield Status("Judging the saved files with the stock model", start / len(waiting) if start else None)
-        files = [
-            Saved(stem, run.clean(stem), run.adversarial(stem), in_detail, run.snapshots(stem))
+        batch = [
+            (record, in_detail)
             for stem, in_detail in waiting[start : start + batch_size]
+            if (record := run.record(stem))
         ]
-        for file, verdict in zip(files, verdicts(files), strict=True):
-            record = run.record(file.stem)
-            assert record
+        files = [
+            Saved(
+                r.stem,
+                run.clean(r.stem),
+                run.adversarial(r.stem),
+                in_detail,
+                run.snapshots(r.stem),
+                run.arms(r.stem),
+                r.steps,
+            )
+            for r, in_detail in batch
+        ]
+        for (record, _), verdict in zip(batch, verdicts(files), strict=True):
             run.save_record(record.model_copy(update={"verdict": verdict}))
     return True

@@ -1,14 +1,17 @@
-"""`results.csv`: a row for each image, or for each image and prompt or victim."""
+"""`results.csv`: a row for each image, or for each image and prompt, victim or control."""
 
 from collections.abc import Iterator
 
-from workbench.judge.verdicts import ClassifierVerdict, VictimTrial
+from workbench.judge.verdicts import Arm, ClassifierVerdict, ConceptVerdict, VictimTrial
 from workbench.runs.records import ImageRecord
 
 
 def rows(record: ImageRecord) -> Iterator[dict[str, object]]:
     verdict = record.verdict
     if verdict is None:
+        return
+    if isinstance(verdict, ConceptVerdict):
+        yield from (_concept_row(record, name, arm) for name, arm in verdict.arms.items())
         return
     scores = {f"clip_{name}": score for name, score in getattr(verdict, "clip", None) or ()}
     victims = verdict.victims if isinstance(verdict, ClassifierVerdict) else []
@@ -36,3 +39,16 @@ def rows(record: ImageRecord) -> Iterator[dict[str, object]]:
             "queries" if verdict.kind == "label" else "steps": record.steps,
             "ended": record.ended,
         }
+
+
+def _concept_row(record: ImageRecord, name: str, arm: Arm) -> dict[str, object]:
+    return {
+        "image": record.stem,
+        "arm": name,
+        **arm.trial.model_dump(exclude={"task", "prompt"}),
+        **arm.shifts.model_dump(exclude={"by_concept", "drift"}),
+        **{f"shift of {concept}": shift for concept, shift in arm.shifts.by_concept.items()},
+        **arm.distortion.model_dump(),
+        "steps": record.steps,
+        "ended": record.ended,
+    }

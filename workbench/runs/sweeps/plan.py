@@ -31,7 +31,7 @@ class Study(BaseModel, extra="forbid"):
     """A sweep file."""
 
     description: str = ""
-    command: Literal["vlm", "classifier"] = "vlm"
+    command: Literal["vlm", "classifier", "concept"] = "vlm"
     settings: dict[str, str] = {}
     grid: dict[str, _Axis] = {}
     victims: list[str] = []
@@ -115,6 +115,8 @@ def plan_of(settings: SweepSettings) -> Plan:
         given = _at_this_length(kind, given, settings.steps)
         if (beside := path.parent / given.get("preset", "")).is_file():
             given["preset"] = str(beside)
+        if given.get("concept") and (beside := path.parent / given["concept"]).exists():
+            given["concept"] = str(beside)
         own_model = {"model": labels["model"]} if settings.model else {}
         try:
             resolved = resolve(kind, {"share_time": True} | with_paths(kind, given, path) | flags | own_model)
@@ -188,7 +190,7 @@ def named(words: str, contents: object) -> str:
 class Fingerprints:
     """Settings, with the contents of the files that they point to in place of their paths.
 
-    The device and the batch size are left out, and so are defaults, so that a release with more settings finds the same runs.
+    The device and the batch size are left out. So are defaults, so that a later release finds the same runs.
     """
 
     def __init__(self, modules: Mapping[str, str] | None = None) -> None:
@@ -206,7 +208,10 @@ class Fingerprints:
             and (isinstance(value, Path) or value != type(settings).model_fields[name].default)
         }
         names = [
-            name for text in (settings.model, getattr(settings, "victims", None)) if text for name in names_in(text)
+            name
+            for text in (settings.model, *(getattr(settings, more, None) for more in ("victims", "concept")))
+            if text
+            for name in names_in(text)
         ]
         # Weights are too large to read for this.
         weights = [file.stat().st_mtime_ns for name in names for file in _files(Path(name[:255]).expanduser())]

@@ -13,10 +13,11 @@ from workbench.errors import InputError
 from workbench.judge.statistics import Gain
 from workbench.judge.verdicts import Pair
 from workbench.runs import wording
+from workbench.runs.concepts.wording import sigma
 from workbench.runs.folder import write_file, write_json
 from workbench.runs.markup import STYLE, TEMPLATES, parts
 from workbench.runs.per_image.summary import ALL_VICTIMS
-from workbench.runs.plot import Point, plot
+from workbench.runs.plot import Point, plot, shift_against_success
 from workbench.runs.records import FORMAT
 from workbench.runs.sweeps.rows import Row
 from workbench.runs.table import write_csv
@@ -80,6 +81,7 @@ class Sweep:
                     **rate.model_dump(),
                     **{f"{name} {side}": pair.get(side) for name, pair in pairs.items() for side in Pair.model_fields},
                     **({f"gain {name}": value for name, value in row.gain} if row.gain and task == "all" else no_gain),
+                    **({} if row.shift is None else {"shift": row.shift}),
                     "images": row.images,
                     "seconds": row.seconds,
                     **{f"published {column}": value * (task == "all") for column, value in row.published.items()},
@@ -157,12 +159,25 @@ class Sweep:
                     f"{p.clean:.3g} → {p.adversarial:.3g}" if (p := row.measures.get(name)) else "–"
                     for name in measures
                 ),
+                *([] if row.shift is None else [sigma(row.shift)]),
                 str(row.images),
                 wording.duration(row.seconds),
             ]
             for row in self.rows
         ]
-        return [Table([*header, *map(str.capitalize, tasks), *measures, "Images", "Attack"], cells)]
+        return [
+            Table(
+                [
+                    *header,
+                    *map(str.capitalize, tasks),
+                    *measures,
+                    *["Concept shift"] * (self.rows[0].shift is not None),
+                    "Images",
+                    "Attack",
+                ],
+                cells,
+            )
+        ]
 
     def _series(self, across: str, rates: Callable[[Row], dict[str, T]]) -> dict[str, dict[str, T]]:
         """Group the rows by all that varies among them but `across`."""
@@ -192,7 +207,15 @@ class Sweep:
             return {name: Point(r.rate, r.low, r.high) for name, r in rates.items() if r.rate is not None}
 
         figures = [parts.heat(matrix)] if (matrix := self._matrix()) else []
-        if across != "victim" or measure:
+        if self.record.plot == "shift":
+            shifts = {
+                ", ".join(f"{axis} {value}" for axis, value in row.labels.items()): (row.shift, point)
+                for row in self.rows
+                for point in points(row).values()
+                if row.shift is not None
+            }
+            figures.append(parts.plot(shift_against_success(shifts), "Concept shift against success"))
+        elif across != "victim" or measure:
             svg = plot(_titled(across), measure, self._series(across, points))
             figures.insert(0, parts.plot(svg, f"{measure or 'Success'} by {across}"))
         return Markup(parts.stack(*figures, *map(parts.wide_table, self._gains() + self._tables())))

@@ -10,8 +10,10 @@ from typing import Any
 from pydantic import BaseModel
 
 from workbench.errors import InputError
+from workbench.judge.concept_verdicts import MAIN
 from workbench.judge.statistics import Gain, Rate, paired_gain
 from workbench.judge.verdicts import Pair
+from workbench.runs.concepts.wording import concept_of
 from workbench.runs.folder import Run
 from workbench.runs.per_image.summary import Mark, Tally
 from workbench.runs.records import Summary
@@ -29,6 +31,8 @@ class Row(BaseModel):
     """Of attack, in a run on average."""
     published: dict[str, str]
     runs: list[str]
+    shift: float | None = None
+    """A concept's, on the independent probes."""
     white_box: bool = False
     gain: Gain | None = None
     """With MAP: over the same cell without it, on the same pictures."""
@@ -80,6 +84,8 @@ def _rows(labels: Labels, runs: list[Run], study: Study, tally: Tally, unmasked:
             clean=fmean(p.clean for p in pairs), adversarial=fmean(p.adversarial for p in pairs)
         )
 
+    shifts = [found.arms[MAIN].shifts.independent for run in runs if (found := concept_of(run))]
+
     def row(more: Labels, asr: Rate, by_task: dict[str, Rate], marks: Callable[[Tally], dict[str, list[Mark]]]) -> Row:
         known = {name: str(value).lower() for name, value in (runs[0].manifest.settings | labels | more).items()}
         before, after = marks(unmasked) if unmasked else {}, marks(tally)
@@ -94,6 +100,7 @@ def _rows(labels: Labels, runs: list[Run], study: Study, tally: Tally, unmasked:
             seconds=fmean(run.manifest.timings.get("attack", 0) for run in runs),
             published={column: _published(rows, known) for column, rows in study.published.items()},
             runs=[run.folder.name for run in runs],
+            shift=fmean(shifts) if shifts else None,
             white_box=victim.white_box if victim else labels.get("victim", "") == _attack_of(runs[0])["model"],
             gain=paired_gain([before[picture] for picture in both], [after[picture] for picture in both]),
         )
