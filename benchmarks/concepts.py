@@ -65,7 +65,7 @@ class Bench:
         self.lab = Lab(self.model, site_in(self.model, "layer4", "mean"), "stock")
 
     def run(self, name: str, images: Path, **changes: Any) -> tuple[Run, ConceptSummary]:
-        given = {
+        given: dict[str, Any] = {
             "preset": "zebra-stripes",
             "concept": self.striped,
             "negatives": self.negatives,

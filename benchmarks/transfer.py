@@ -127,7 +127,7 @@ def race(samples: list[Sample], photos: Path, out: Path) -> None:
 
 
 def peers(samples: list[Sample], photos: Path, out: Path, presets: Sequence[str]) -> None:
-    tools = {}
+    tools: dict[str, Tool] = {}
     for preset in presets:
         tools |= {preset: ours(preset=preset), f"torchattack {preset}": torchattacks_own(preset)}
         if PEERS[preset][2]:
@@ -168,7 +168,7 @@ def main() -> None:
     if "map" in given.parts:
         cases = [(given.count, preset, steps) for steps in (10, 50) for preset in ONE_PASS]
         cases += [(given.few, preset, 10) for preset in MANY_PASSES]
-        rows = (map_gain(samples[:count], out, *case) for count, *case in cases if case[0] in given.presets)
+        rows = (map_gain(samples[:count], out, name, steps) for count, name, steps in cases if name in given.presets)
         print_table(["Preset", "Steps", "Photos", "CNNs", "Gain", "ViTs", "Gain"], rows)
 
 

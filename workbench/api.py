@@ -1,7 +1,7 @@
 """The attacks as Python functions. They take the same settings as the command line."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from workbench.runs.sweeps.results import Sweep
 
     Model = str | Path | nn.Module
-    Models = Model | list[Model] | tuple[Model, ...]
+    Models = Model | Sequence["Models"]
 
 Listener = Callable[[Event], object]
 _MODELS = ("model", "surrogate", "surrogates", "victims")

@@ -2,11 +2,13 @@
 
 import csv
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
+from safetensors.torch import load_file
 from support import CAT, noise_image, picture_folder, pixels
 from torch import nn
 
@@ -65,8 +67,6 @@ def test_the_concept_moves_in_the_saved_file_and_the_controls_say_so(lab, direct
     assert sign * change[..., 0].mean() > 14
     assert sign * (pixels(run.arm("opposite", "0")) - pixels(run.clean("0")))[..., 0].mean() < -14
     assert np.abs(pixels(run.arm("bim", "1")) - pixels(run.clean("1"))).max() == 16
-
-    from safetensors.torch import load_file
 
     stored, layer = load_file(run.folder / "concept.safetensors"), colour_net()[:2]
     clean, adversarial = (layer(to_tensor(Image.open(f))).mean((1, 2)) for f in (run.clean("0"), run.adversarial("0")))
@@ -128,25 +128,29 @@ def test_no_picture_serves_two_probes_or_a_probe_and_the_test():
 
 
 @pytest.mark.parametrize(
-    ("attacked", "independent", "random", "bim", "opening"),
+    ("attacked", "independent", "random", "bim", "other", "opening"),
     [
-        (0.5, 0.5, 0, 0, "Nothing moved"),
-        (-30, -30, 0, 0, "Nothing moved"),
-        (30, 10, 1, 0, "Only the probe was fooled"),
-        (30, 25, 15, 0, "The layer was disturbed at large"),
-        (30, 25, 5, 20, "BIM does nearly as much"),
-        (30, 25, 5, -20, "The model's own “red” direction moved"),
+        (0.5, 0.5, 0, 0, 0, "Nothing moved"),
+        (-30, -30, 0, 0, 0, "Nothing moved"),
+        (30, 10, 1, 0, 0, "Only the probe was fooled"),
+        (30, 25, 15, 0, 0, "The layer was disturbed at large"),
+        (30, 25, 5, 20, 0, "BIM does nearly as much"),
+        (30, 25, 5, -20, -20, "The probes moved, but not for “red” alone"),
+        (30, 25, 5, -20, 10, "The model's own “red” direction moved"),
     ],
 )
-def test_the_verdict_follows_the_controls(attacked, independent, random, bim, opening):
-    from types import SimpleNamespace as Any
-
+def test_the_verdict_follows_the_controls(attacked, independent, random, bim, other, opening):
     for sign in (1, -1):
         shifts = {
-            "main": Shifts.model_construct(attacked=sign * attacked, independent=sign * independent, random=random),
+            "main": Shifts.model_construct(
+                attacked=sign * attacked,
+                independent=sign * independent,
+                random=random,
+                by_concept={"red": attacked, "blue": other},
+            ),
             "bim": Shifts.model_construct(independent=sign * bim),
         }
-        found = Any(name="red", arms={name: Any(shifts=own) for name, own in shifts.items()})
+        found = SimpleNamespace(name="red", arms={name: SimpleNamespace(shifts=own) for name, own in shifts.items()})
         assert verdict(found, sign).text.startswith(opening)
 
 

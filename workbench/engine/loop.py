@@ -83,6 +83,8 @@ class State(NamedTuple):
 class _Point:
     """The objective at one perturbation. The last backward pass runs only if the gradient is asked for."""
 
+    _loss: Tensor
+
     def __init__(self, attack: Attack, delta: Tensor, rows: Rows, step: int) -> None:
         self._delta, self._members, self._rival = delta, rows.members, attack.rival
         self.levels = attack.perturbation.levels(delta)

@@ -56,7 +56,7 @@ def path(found: ConceptSummary, detail: Detail) -> bytes:
     plane.scatter(*zip(*found.ordinary, strict=True), s=12, color="grey", label="ordinary")
     for number, (name, places) in enumerate(found.places.items()):
         look = {"color": COLOURS[number % len(COLOURS)], "marker": "o^sDvP"[number % 6], "label": literal(name)}
-        plane.scatter(*zip(*places, strict=True), s=12, **look)  # type: ignore[arg-type]
+        plane.scatter(*zip(*places, strict=True), s=12, **look)
     plane.plot(*zip(*(stop.place for stop in detail.path), strict=True), ".-", color="black", label="the image")
     for word, stop in (("clean", detail.path[0]), ("adversarial", detail.path[-1])):
         plane.annotate(word, stop.place, (4, 4), textcoords="offset points", fontsize=8)

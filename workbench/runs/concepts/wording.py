@@ -54,6 +54,15 @@ def verdict(found: ConceptSummary, sign: int) -> Headline:
             f"BIM does nearly as much: {name} shifted by {independent} on independent probes, "
             f"and by {sigma(bim.independent)} with no concept in the loss."
         )
+    elif along := [
+        f"{other} {sigma(shift)}"
+        for other, shift in own.by_concept.items()
+        if other != found.name and _CLEARLY * abs(shift) > abs(own.attacked)
+    ]:
+        text = (
+            f"The probes moved, but not for {name} alone: {independent} on independent ones (BIM: "
+            f"{sigma(bim.independent)}), and over half as far for {', '.join(along)}."
+        )
     else:
         return Headline(
             f"The model's own {name} direction moved: {independent} on independent probes, against "
@@ -67,11 +76,6 @@ def _findings(found: ConceptSummary, sign: int, confined: bool) -> list[str]:
     own, notes = found.arms[MAIN].shifts, []
     if sign * own.attacked >= _NOTICEABLE:
         notes.append("That is a change inside the model. It is no evidence that a person would see the concept change.")
-        others = {name: shift for name, shift in own.by_concept.items() if name != found.name}
-        if along := [
-            f"{name} {sigma(shift)}" for name, shift in others.items() if _CLEARLY * abs(shift) > abs(own.attacked)
-        ]:
-            notes.append(f"It is entangled: other concepts moved over half as far ({', '.join(along)}).")
     if own.on_object is not None and found.object_area is not None:
         local = own.on_object - found.object_area > _LOCAL * (1 - found.object_area)
         how = "was confined to the object" if confined else "is local" if local else "is not local"

@@ -121,7 +121,8 @@ def _of_run(settings: ImagesSettings) -> tuple[ImagesSettings, _Pairs]:
     for record in run.records():
         if isinstance(verdict := record.verdict, ClassifierVerdict):
             label, target = (
-                guess and f"{guess.name * (not loadable)}#{guess.index}" for guess in (verdict.label, verdict.target)
+                f"{guess.name * (not loadable)}#{guess.index}" if guess else None
+                for guess in (verdict.label, verdict.target)
             )
             samples.append(Sample(run.clean(record.stem), record.stem, label, target))
             has_labels |= verdict.labelled or verdict.label.index != verdict.clean.top[0].index

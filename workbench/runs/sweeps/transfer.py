@@ -35,7 +35,9 @@ def _judging(settings: TransferSettings, runs: str, fingerprints: Fingerprints) 
     given = changes(settings)
     if idle := next((name for name in given if name not in _FOR_JUDGING), None):
         raise InputError(f"Finished runs are only judged, so the setting '{idle}' has no use here.")
-    own = {name: getattr(settings, name) for name in ("fit", "batch_size") if name in settings.model_fields_set}
+    own: dict[str, object] = {
+        name: getattr(settings, name) for name in ("fit", "batch_size") if name in settings.model_fields_set
+    }
     cells, folders = [], listed(runs)
     names = [Path(folder).absolute().name for folder in folders]
     for folder, name in zip(folders, names, strict=True):
