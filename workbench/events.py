@@ -47,7 +47,7 @@ class Progress:
     """Loss and success on held-out pictures, at the steps that measure them."""
     stage: str = ""
     scores: tuple[float, ...] = ()
-    """A concept's score under its attack, and perhaps under BIM."""
+    """A concept's score under its attack, and under BIM."""
     by_query: bool = False
     """The steps are queries, and the loss is the L2 distance of the nearest image that fooled."""
 

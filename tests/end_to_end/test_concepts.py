@@ -14,8 +14,9 @@ from torch import nn
 
 import workbench
 from workbench import InputError, textures
+from workbench.attacks.concept.albums import ordinary_album
 from workbench.judge.concept_verdicts import Shifts
-from workbench.judge.probes import Concept
+from workbench.judge.probes import Concept, parts
 from workbench.models.twin import to_tensor
 from workbench.runs.concepts.wording import verdict
 
@@ -78,10 +79,12 @@ def test_the_concept_moves_in_the_saved_file_and_the_controls_say_so(lab, direct
     assert all(title in report for title in ("Adding against suppressing", "One concept against another", "Flow field"))
 
 
-def test_a_vector_serves_again_only_at_its_own_model_and_layer(lab):
+def test_a_vector_serves_again_only_at_its_own_model_and_layer(lab, tmp_path):
     first = lab(compare=False)
     again = lab(concept=first.folder, compare=False)
     assert again.adversarial("1").read_bytes() == first.adversarial("1").read_bytes()
+    with pytest.raises(InputError, match="learned from some of these very images"):
+        lab(concept=first.folder, images=tmp_path / "ordinary" / "3.png")
     other = colour_net()
     other[2].bias.data += 1
     for changes in ({"layer": "3"}, {"pooling": "max"}, {"model": other}):
@@ -118,6 +121,25 @@ def test_an_interrupted_run_goes_on_with_its_controls(lab, tmp_path):
     assert resumed.summary == whole.summary
 
 
+def test_a_module_takes_pictures_of_any_shape_and_bim_reaches_the_budget_in_one_step(lab, tmp_path):
+    for name, size in (("a", (32, 24)), ("b", (24, 6)), ("c", (6, 40)), ("d", (3, 3))):
+        noise_image(*size).save(tmp_path / "in" / f"{name}.png")
+    run = lab(steps=1, layer="")
+    assert {verdict.arms["bim"].distortion.linf for _, verdict in run.verdicts()} == {16}
+    assert (run.summary.images, run.manifest.settings["layer"]) == (6, "3")
+
+
+def test_the_default_layer_is_one_that_the_class_depends_on(classifier):
+    assert [classifier(name).last_layer for name in ("resnet18", "vit-small")] == ["layer4", "blocks.10"]
+
+
+def test_built_in_negatives_keep_their_photos_apart():
+    keys = ordinary_album(120, 0).keys
+    photos = [{keys[n].split()[0] for n in part} - {"clutter"} for part in parts(range(120))]
+    assert all(photos)
+    assert sum(map(len, photos)) == len(set().union(*photos))
+
+
 def test_no_picture_serves_two_probes_or_a_probe_and_the_test():
     """Each picture has a channel of its own, so a probe's vector shows which it has seen."""
     pictures = torch.eye(80)
@@ -131,7 +153,8 @@ def test_no_picture_serves_two_probes_or_a_probe_and_the_test():
     ("attacked", "independent", "random", "bim", "other", "opening"),
     [
         (0.5, 0.5, 0, 0, 0, "Nothing moved"),
-        (-30, -30, 0, 0, 0, "Nothing moved"),
+        (-30, -30, 0, 0, 0, "It moved the other way"),
+        (30, 25, 5, 40, 0, "BIM does as much"),
         (30, 10, 1, 0, 0, "Only the probe was fooled"),
         (30, 25, 15, 0, 0, "The layer was disturbed at large"),
         (30, 25, 5, 20, 0, "BIM does nearly as much"),

@@ -93,8 +93,8 @@ class ConceptJudge:
                 step: self._see(read_image(file)) for step, file in sorted(earlier.items()) if step < steps
             }
             detail = Detail(
-                heat_before=self._heat(before),
-                heat_after=self._heat(sights[MAIN]),
+                heat_before=self._heat(before, before),
+                heat_after=self._heat(sights[MAIN], before),
                 path=[
                     Waypoint(
                         step=step,
@@ -133,7 +133,9 @@ class ConceptJudge:
             ],
         )
 
-    def _heat(self, sight: _Sight) -> Grid:
+    def _heat(self, sight: _Sight, clean: _Sight) -> Grid:
         scores = self.concept.score(sight.grid.permute(1, 2, 0))
+        if self.site.pooling == "max":  # No single place has the maxima that the probe's threshold is for.
+            scores = scores - self.concept.score(clean.grid.mean((1, 2)))
         small = F.adaptive_avg_pool2d(scores[None], (min(_HEAT_SIDE, len(scores)), min(_HEAT_SIDE, scores.shape[1])))[0]
         return small.double().round(decimals=2).tolist()

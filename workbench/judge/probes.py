@@ -1,11 +1,11 @@
 """Linear probes for a concept: the one that is attacked, and independent ones that share no picture with it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 import torch
 from pydantic import BaseModel
@@ -19,8 +19,11 @@ from workbench.judge.concept_verdicts import Accuracy
 from workbench.judge.statistics import wilson
 from workbench.models.identity import Identity
 
+S = TypeVar("S", Tensor, range)
+
 FILE = "concept.safetensors"
-FEWEST = 12
+DIGEST = 12
+FEWEST = 20
 _CUTS = (0, 0.35, 0.55, 0.75, 1)
 """The attacked probe's pictures, those of two independent ones, and those of the test."""
 _TENSORS = ("vectors", "biases", "present", "absent")
@@ -54,12 +57,14 @@ class Concept:
     present: Tensor
     absent: Tensor
     """The pooled activations of the test pictures, with and without the concept."""
+    pictures: tuple[str, ...] = ()
+    """How the SHA-256 of each of its files begins, where it was read from a file."""
 
     @classmethod
     def learn(cls, name: str, present: Tensor, absent: Tensor, independent: bool = True) -> Self:
-        """Without independent probes, the first gets their pictures of the concept too."""
-        (*own, own_test), (*other, other_test) = _parts(present), _parts(absent)
-        pairs = zip(own, other, strict=True) if independent else [(torch.cat(own), other[0])]
+        """A lone probe, for another concept, gets all that concept's parts and the independent probes' negatives."""
+        (*own, own_test), (*other, other_test) = parts(present), parts(absent)
+        pairs = zip(own, other, strict=True) if independent else [(torch.cat(own), torch.cat(other[1:]))]
         vectors, biases = map(torch.stack, zip(*(_fit(*pair) for pair in pairs), strict=True))
         return cls(name, vectors, biases, own_test, other_test)
 
@@ -86,9 +91,16 @@ class Concept:
         found = self.accuracy
         return wilson(found.hits, found.present)[0] > wilson(found.false_alarms, found.absent)[1]
 
-    def to_bytes(self, site: Site) -> bytes:
+    def to_bytes(self, site: Site, keys: Iterable[str]) -> bytes:
         tensors = {name: getattr(self, name).contiguous().clone() for name in _TENSORS}
-        return save(tensors, {"concept": self.name, "site": site.model_dump_json()})
+        return save(
+            tensors,
+            {
+                "concept": self.name,
+                "site": site.model_dump_json(),
+                "pictures": " ".join(self.pictures or (key[:DIGEST] for key in keys)),
+            },
+        )
 
     @classmethod
     def read(cls, path: Path, site: Site) -> Self:
@@ -103,10 +115,10 @@ class Concept:
             raise InputError(f"'{path}' is not a concept's file.") from error
         if not own.is_same(site):
             raise InputError(f"'{path}' was learned at {own}, and means nothing at {site}.")
-        return concept
+        return replace(concept, pictures=tuple(notes.get("pictures", "").split()))
 
 
-def _parts(rows: Tensor) -> Sequence[Tensor]:
+def parts(rows: S) -> list[S]:
     return [rows[round(start * len(rows)) : round(end * len(rows))] for start, end in pairwise(_CUTS)]
 
 

@@ -16,7 +16,7 @@ from workbench.images import Size
 from workbench.models.classes import Classes
 from workbench.models.device import Hardware
 from workbench.models.identity import Identity
-from workbench.models.layers import family_of, grids_of, output_of, trunk
+from workbench.models.layers import family_of, grids_of, last_heeded, output_of, trunk
 from workbench.models.tuning import tune_classifier, tuned_layer, with_soft_relus
 from workbench.models.twin import Geometry, Normalisation, Resampler, Resampling, to_tensor
 
@@ -153,10 +153,19 @@ class Classifier:
         """A module may take only the size that it was tried on."""
         return image if self.geometry else image.resize(self.example_size[::-1])
 
+    @property
+    def _blank(self) -> Tensor:
+        return torch.ones(
+            1, 3, *(self.geometry.size if self.geometry else self.example_size), device=self.hardware.device
+        )
+
     @cached_property
     def layers(self) -> list[str]:
-        size = self.geometry.size if self.geometry else self.example_size
-        return trunk(self.stock, torch.zeros(1, 3, *size, device=self.hardware.device))
+        return trunk(self.stock, self._blank)
+
+    @cached_property
+    def last_layer(self) -> str:
+        return last_heeded(self.stock, self._blank, self.layers)
 
     @cached_property
     def family(self) -> str:

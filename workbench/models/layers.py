@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from graphlib import TopologicalSorter
@@ -61,13 +61,28 @@ def grids_of(
     found: dict[str, Tensor] = {}
 
     def note(name: str, _: nn.Module, __: object, output: Tensor) -> None:
-        if (grid := as_grid(output, pixels)) is not None:
-            found[name] = keep(name, grid)
+        grid = as_grid(output, pixels)
+        found[name] = keep(name, output if grid is None else grid)  # A tiny picture has come down to one place.
 
     with ExitStack() as hooks:
         for name, layer in layers.items():
             hooks.enter_context(layer.register_forward_hook(partial(note, name)))
         yield found
+
+
+def last_heeded(model: nn.Module, pixels: Tensor, layers: Sequence[str]) -> str:
+    """The last layer whose places reach the logits. A ViT that reads its class token ignores its last ones."""
+    outputs: dict[str, Tensor] = {}
+    with ExitStack() as hooks, torch.enable_grad():
+        for name in layers:
+            note = partial(lambda name, _, __, output: outputs.update({name: output}), name)
+            hooks.enter_context(model.get_submodule(name).register_forward_hook(note))
+        score = model(pixels.detach().requires_grad_()).max()
+    for name in reversed(layers):
+        grid = as_grid(torch.autograd.grad(score, outputs[name], retain_graph=True)[0], pixels)
+        if grid is not None and grid.any():
+            return name
+    return layers[-1]
 
 
 class _Reached(Exception):
@@ -91,12 +106,13 @@ def as_grid(x: Tensor, pixels: Tensor) -> Tensor | None:
     """Arrange a layer's output as batch x channels x height x width, if it has that sense."""
     if x.ndim == 3 and x.shape[1] - (side := math.isqrt(x.shape[1])) ** 2 <= _MAX_EXTRA_TOKENS:
         x = x[:, -side * side :].mT.unflatten(2, (side, side))
-    elif x.ndim == 4 and x.shape[1] == x.shape[2] != x.shape[3]:
-        x = x.permute(0, 3, 1, 2)
-    if x.ndim != 4 or len(x) != len(pixels) or x.shape[2] < 2:
+    if x.ndim != 4 or len(x) != len(pixels):
         return None
-    has_the_pictures_shape = abs(x.shape[3] - x.shape[2] * pixels.shape[3] / pixels.shape[2]) < 2
-    return x if has_the_pictures_shape else None
+    aspect = pixels.shape[3] / pixels.shape[2]
+    for grid in (x, x.permute(0, 3, 1, 2)):  # Whichever has the picture's shape, but for rounding.
+        if grid.shape[2:].numel() > 1 and abs(grid.shape[3] - grid.shape[2] * aspect) < 1 + max(1, aspect):
+            return grid
+    return None
 
 
 def family_of(model: nn.Module) -> str:

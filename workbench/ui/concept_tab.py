@@ -54,7 +54,7 @@ class ConceptTab(RunPanel):
             with gr.Row():
                 form.preset(min_width=130)
                 form.text("eps", "Budget (eps)", min_width=130)
-        leave_out = "labels", "first_class", "targeted", "batch_size", "share_time", "library"
+        leave_out = "labels", "first_class", "targeted", "batch_size", "share_time"
         form.finish(leave_out=leave_out, first=lambda: self._lay_out_more(form))
         form.adjust = lambda given: (
             {name: value for name, value in given.items() if name != "my_concept"}
@@ -62,8 +62,9 @@ class ConceptTab(RunPanel):
         )
 
     def _lay_out_more(self, form: Form) -> None:
-        add_folder(form, "my_concept", "Pictures of your own concept (12 or more)", of="concept")
+        add_folder(form, "my_concept", "Pictures of your own concept (20 or more)", of="concept")
         add_folder(form, "negatives", "Pictures without it (else built-in ones)")
+        form.text("library", "Library", info="A folder on this machine, with a folder for each concept, as in DTD.")
 
     def wire(self, page: gr.Blocks, job_id: gr.BrowserState) -> None:
         super().wire(page, job_id)

@@ -17,7 +17,7 @@ from workbench.attacks.concept.albums import Album, Picture, concept_album, fold
 from workbench.attacks.settings import ConceptSettings
 from workbench.errors import InputError, did_you_mean
 from workbench.events import Status
-from workbench.judge.probes import FEWEST, FILE, Concept, Site
+from workbench.judge.probes import DIGEST, FEWEST, FILE, Concept, Site
 from workbench.models.classifier import Classifier
 from workbench.models.layers import POOLINGS, pooled
 from workbench.samples import Sample, file_sha256, sha256_if_readable
@@ -34,10 +34,12 @@ class Shelf:
     concept: Album | Path
     negatives: Album
     others: list[Album]
+    attacked: frozenset[str]
 
     @classmethod
     def of(cls, settings: ConceptSettings, attacked: list[Sample]) -> "Shelf":
         taken = {key for sample in attacked if (key := sha256_if_readable(sample.path))}
+        hashes = frozenset(taken)
         place, seed = Path(settings.concept[:255]).expanduser(), settings.seed
         concept: Album | Path = place / FILE if (place / FILE).is_file() else place
         if not Path(str(concept)).is_file():
@@ -46,14 +48,21 @@ class Shelf:
         names = list(dict.fromkeys(filter(None, map(str.strip, settings.others.split(",")))))
         if len(names) > _MOST_OTHERS:
             raise InputError(f"Name at most {_MOST_OTHERS} other concepts.")
-        others = [concept_album(name, settings.library, _OF_OTHERS, seed, ()) for name in names]
+        others = [concept_album(name, settings.library, _OF_OTHERS, seed, taken) for name in names]
+        taken |= {key for album in others for key in album.keys}
         negatives = (
             folder_album(settings.negatives, _MOST, seed, taken) if settings.negatives else ordinary_album(_DRAWN, seed)
         )
         for album in (concept, negatives):
             if isinstance(album, Album):
                 _check_enough(album.name, len(album.pictures))
-        return cls(concept, negatives, others)
+        return cls(concept, negatives, others, hashes)
+
+    @property
+    def files(self) -> list[str]:
+        """The SHA-256 of each file that the concept's probes have."""
+        albums = [album for album in (self.concept, self.negatives) if isinstance(album, Album)]
+        return [key for album in albums for key in album.keys if " " not in key]
 
     @property
     def contents(self) -> list[object]:
@@ -76,7 +85,7 @@ def site_in(model: Classifier, layer: str, pooling: str) -> Site:
     if layer and layer not in layers:
         near = did_you_mean(layer, layers)
         raise InputError(f"{model.identity.source} has no layer '{layer}'{near} Its layers are {', '.join(layers)}.")
-    return Site(model=model.identity, layer=layer or layers[-1], pooling=pooling)
+    return Site(model=model.identity, layer=layer or model.last_layer, pooling=pooling)
 
 
 @dataclass
@@ -89,7 +98,9 @@ class Lab:
 
     def concepts(self, shelf: Shelf) -> Generator[Status, None, tuple[Concept, list[Concept]]]:
         stored = Concept.read(shelf.concept, self.site) if isinstance(shelf.concept, Path) else None
-        absent = yield from self.activations(shelf.negatives, "without")
+        if stored and {key[:DIGEST] for key in shelf.attacked} & set(stored.pictures):
+            raise InputError(f"'{shelf.concept}' was learned from some of these very images; attack others.")
+        absent = yield from self.activations(shelf.negatives, None if stored else "without")
         _check_enough(shelf.negatives.name, len(absent))
         if isinstance(shelf.concept, Album):
             present = yield from self.activations(shelf.concept, "with")

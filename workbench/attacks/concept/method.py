@@ -1,9 +1,8 @@
 """CGAA (Mukhtar 2026): BIM that also moves a concept's score. Its controls run beside it, step for step."""
 
-import hashlib
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice, repeat
+from itertools import islice
 from typing import NamedTuple
 
 import torch
@@ -34,13 +33,10 @@ from workbench.models.loading import Modules, load_classifiers
 from workbench.samples import first_readable, readable_samples
 
 _BIM = {
-    **{"update": "steepest", "step_size": None, "relative_step": 0.125, "step_decay": 0, "start": "clean"},
+    **{"update": "steepest", "step_size": None, "step_decay": 0, "start": "clean"},
     **{"keep": "last", "weight": 0, "map": False, "confine": False, "soft_relu": 0, "skip_decay": 1},
 }
 _WAYPOINTS = 10
-_REMEMBERED = 64
-_baselines: dict[bytes, Tensor] = {}
-"""BIM knows no concept, so its images serve again while a user tries other layers and weights."""
 
 
 class Aim(NamedTuple):
@@ -64,7 +60,7 @@ def prepare(settings: ConceptSettings, modules: Modules) -> Generator[Status, No
     lab = Lab(model, site_in(model, settings.layer, settings.pooling), settings.fit)
     concept, others = yield from lab.concepts(shelf)
     judge = ConceptJudge(model, lab.site, concept, others, settings.fit)
-    return ConceptMethod(settings, labels, truth, lab, judge, featured.stem, [truth.contents, shelf.contents])
+    return ConceptMethod(settings, labels, truth, lab, judge, featured.stem, shelf)
 
 
 class ConceptMethod(Method):
@@ -78,14 +74,20 @@ class ConceptMethod(Method):
         lab: Lab,
         judge: ConceptJudge,
         featured: str,
-        inputs: object,
+        shelf: Shelf,
     ) -> None:
-        self.model, self.samples, self.inputs = lab.model, labels.samples, inputs
+        self.model, self.samples, self.inputs = lab.model, labels.samples, [truth.contents, shelf.contents]
+        self.shelf = shelf
         self.lab, self.referee, self._truth, self._featured = lab, judge, truth, featured
         self.notes = [*labels.notes, *lab.notes]
         self.batch_size = settings.batch_size or self.model.hardware.batch_size
         self.snapshot_every, self.snapshots_of = -(-settings.steps // _WAYPOINTS), {featured}
-        self.aims = {MAIN: Aim(settings, judge.concept), BASELINE: Aim(settings.model_copy(update=_BIM), judge.concept)}
+        self.aims = {
+            MAIN: Aim(settings, judge.concept),
+            BASELINE: Aim(
+                settings.model_copy(update=_BIM | {"relative_step": max(0.125, 1 / settings.steps)}), judge.concept
+            ),
+        }
         if settings.compare:
             reverse = settings.model_copy(update={"direction": "suppress" if settings.sign > 0 else "add"})
             self.aims[OPPOSITE] = Aim(reverse, judge.concept)
@@ -128,7 +130,7 @@ class ConceptMethod(Method):
         fresh = [replace(subject, steps_done=0, so_far=None) for subject in subjects]
         featured = [subject for subject in fresh if subject.sample.stem == self._featured]
         extra = [arm for arm in self.aims if arm not in (MAIN, BASELINE) and featured]
-        arms = {BASELINE: self._baseline(fresh)} | {arm: self._steps(arm, featured) for arm in extra}
+        arms = {BASELINE: self._steps(BASELINE, fresh)} | {arm: self._steps(arm, featured) for arm in extra}
         return {arm: islice(steps, subjects[0].steps_done, None) for arm, steps in arms.items()}
 
     def _steps(self, arm: str, subjects: Sequence[Subject]) -> Companion:
@@ -137,27 +139,9 @@ class ConceptMethod(Method):
             images = attack.perturbation.unstack(state.best if state.step == attack.steps else state.current)
             yield {subject.sample.stem: image for subject, image in zip(subjects, images, strict=True)}
 
-    def _baseline(self, subjects: Sequence[Subject]) -> Companion:
-        settings, model = self.aims[BASELINE].settings, self.model
-        about = model.identity, model.hardware, settings.norm, settings.eps, settings.steps, settings.fit
-        keys = {
-            s.sample.stem: hashlib.sha256(
-                repr((about, self._truth.goals[s.sample.stem], s.image.size)).encode() + s.image.tobytes()
-            ).digest()
-            for s in subjects
-        }
-        if all(key in _baselines for key in keys.values()):
-            yield from repeat({stem: _baselines[key] for stem, key in keys.items()})
-        for step, images in enumerate(self._steps(BASELINE, subjects)):
-            if step == settings.steps and model.identity.library != "module":
-                _baselines.update({keys[stem]: image.to("cpu", torch.uint8) for stem, image in images.items()})
-                for key in list(_baselines)[:-_REMEMBERED]:
-                    del _baselines[key]
-            yield images
-
     def scores(self) -> tuple[float, ...]:
         concept = self.referee.concept
-        raw = [self._watched[arm].latest for arm in (MAIN, BASELINE) if arm in self._watched]
+        raw = [self._watched[arm].latest for arm in (MAIN, BASELINE)]
         return tuple(float((score.mean().cpu() + concept.biases[0]) / concept.spreads[0]) for score in raw)
 
     def judge(self, files: Sequence[Saved]) -> Iterator[Verdict]:

@@ -22,13 +22,16 @@ class ConceptSettings(GradientSettings, LabelSettings):
         description="striped, dotted, chequered or zigzag; a folder of its pictures; or a concept.safetensors.",
     )
     direction: Literal["add", "suppress"] = Field("add", description="Raise the concept's score, or lower it.")
-    layer: str = Field("", description="Where the concept is read. By default the last; a wrong name lists them all.")
+    layer: str = Field(
+        "",
+        description="Where the concept is read; by default, near the end. A wrong name lists them all.",
+    )
     weight: float = Field(100, ge=0, le=1e9, description="λ: the concept's weight, against 1 for the class's loss.")
     pooling: Literal["mean", "max"] = Field("mean", description="How a layer's places become one vector.")
     confine: bool = Field(False, description="Change only the object, as Grad-CAM finds it.")
     library: FullPath | None = Field(None, description="A folder with a folder for each concept, as DTD has them.")
     negatives: FullPath | None = Field(
-        None, description="Ordinary pictures without the concept. By default, drawn clutter and the bundled photos."
+        None, description="Ordinary pictures without the concept. By default, drawn clutter and crops of a few photos."
     )
     others: Text = Field(
         "striped,dotted,chequered,zigzag", description="Concepts to test for entanglement with, with commas between."

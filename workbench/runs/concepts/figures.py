@@ -31,7 +31,7 @@ def heat(image: Image.Image, own: Grid, detail: Detail, title: str) -> Figure:
     seen = in_view(image, detail.window)
     colours = colormaps["RdBu_r"]((0.5 + enlarged(own, seen.size) / peak / 2).clip(0, 1), bytes=True)[..., :3]
     picture = Image.blend(seen.convert("L").convert("RGB"), Image.fromarray(colours), 0.65)
-    return Figure(picture, title, f"Red has the concept, up to {peak:.0f}σ; blue lacks it.")
+    return Figure(picture, title, f"Red has more of it, blue less, up to {peak:.0f}σ.")
 
 
 def flow(image: Image.Image, detail: Detail) -> Figure:

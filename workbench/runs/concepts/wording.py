@@ -40,6 +40,8 @@ def verdict(found: ConceptSummary, sign: int) -> Headline:
     own, bim = found.arms[MAIN].shifts, found.arms[BASELINE].shifts
     name, attacked, independent = f"“{found.name}”", sigma(own.attacked), sigma(own.independent)
     moved = sign * own.independent
+    if sign * own.attacked <= -_NOTICEABLE:
+        return Headline(f"It moved the other way: {name} shifted by {attacked}. Try a larger weight.", "resisted")
     if sign * own.attacked < _NOTICEABLE:
         return Headline(f"Nothing moved: the score for {name} shifted by {attacked} on the attacked probe.", "resisted")
     if moved < max(_NOTICEABLE, sign * own.attacked / _CLEARLY):
@@ -50,8 +52,9 @@ def verdict(found: ConceptSummary, sign: int) -> Headline:
             f"but random directions shifted by {own.random:.1f}σ."
         )
     elif moved < _CLEARLY * sign * bim.independent:
+        nearly = "nearly " * (moved > sign * bim.independent)
         text = (
-            f"BIM does nearly as much: {name} shifted by {independent} on independent probes, "
+            f"BIM does {nearly}as much: {name} shifted by {independent} on independent probes, "
             f"and by {sigma(bim.independent)} with no concept in the loss."
         )
     elif along := [
@@ -110,9 +113,9 @@ def entanglement(found: ConceptSummary) -> list[Table]:
     if len(names) < 2:
         return []
     shifts = [
-        [arm.title, *(sigma(arm.shifts.by_concept[name]) for name in names)]
+        [arm.title, *(sigma(arm.shifts.by_concept[name]) for name in names), str(arm.images)]
         for name, arm in found.arms.items()
         if name != OPPOSITE
     ]
     cosines = [[name, *(f"{cosine:.2f}" for cosine in row.values())] for name, row in found.cosines.items()]
-    return [Table(["Shift of", *names], shifts), Table(["Cosine", *names], cosines)]
+    return [Table(["Shift of", *names, "Images"], shifts), Table(["Cosine", *names], cosines)]

@@ -32,7 +32,7 @@ class _ConceptWork(ImagesWork):
 
     def attack(self, run: Run, watch: Watch) -> Generator[Progress | Status, None, bool]:
         lab = self._method.lab
-        write_file(run.folder / FILE, self._method.referee.concept.to_bytes(lab.site))
+        write_file(run.folder / FILE, self._method.referee.concept.to_bytes(lab.site, self._method.shelf.files))
         for side, pictures in lab.examples.items():
             for number, picture in enumerate(pictures):
                 write_file(run.folder / "examples" / f"{side}-{number}.jpg", preview_bytes(picture, 192))
