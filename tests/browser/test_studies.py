@@ -1,4 +1,5 @@
 import csv
+import re
 
 from playwright.sync_api import expect
 from support import CAT
@@ -13,7 +14,7 @@ def type_in(box, text):
 
 def test_a_study_is_estimated_run_and_shown_beside_the_published_figures(visit, tiny, tmp_path):
     tab = visit("Studies")
-    choose(tab, "Study", "lambda")
+    choose(tab, "Study", re.compile("^lambda"))
     expect(tab.get_by_text("Success by the weight λ")).to_be_visible()
     type_in(tab.get_by_label("Models"), str(tiny("blip2-opt")))
     tab.locator(".token-remove").first.click()

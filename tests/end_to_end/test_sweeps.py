@@ -98,7 +98,7 @@ def test_transfer_prints_a_table_of_source_by_victim(tiny, few_prompts, tmp_path
     assert main(["transfer", folders, "--victims", ",".join(models), "--out", str(tmp_path / "table")]) == 0
     header, rows = Sweep.open(tmp_path / "table").digest().tables[1]
     assert list(header) == ["Source", *models]
-    assert [rows[n][n + 1] for n in range(2)] == [f"{run.summary.asr.rate:.0%}" for run in runs]
+    assert [rows[n][n + 1].split()[0] for n in range(2)] == [f"{run.summary.asr.rate:.0%}" for run in runs]
     assert "Source" in capsys.readouterr().out
 
 
@@ -128,7 +128,11 @@ def test_the_papers_flags(tiny, few_prompts, tmp_path):
 def test_each_study_is_valid_also_when_shortened_and_its_published_rows_name_real_cells(name):
     for flags in ({}, {"steps": 20, "model": "smolvlm-single"}):
         plan = plan_of(resolve(SweepSettings, {"study": name, **flags}))
-        labels = [cell.labels | pooled for cell in plan.cells for pooled in ({}, {"target": "all"})]
+        labels = [
+            cell.labels | pooled
+            for cell in plan.cells
+            for pooled in ({}, {"target": "all"}, {"victim": "CNNs"}, {"victim": "ViTs"})
+        ]
         for row in (row for rows in plan.study.published.values() for row in rows):
             assert any(all(own.get(key) == value for key, value in row.items() if key != "asr") for own in labels)
     assert {cell.settings.steps for cell in plan.cells if not cell.source} == {20}
@@ -159,7 +163,9 @@ def test_a_time_limit_is_shared_so_that_every_row_has_every_picture(study):
 def test_a_sweep_goes_on_after_its_pictures_have_moved(study, tmp_path):
     file, events = study(grid={"eps": [1, 2]}), []
     events.extend(
-        events_of(resolve(SweepSettings, {"study": file}), stop=lambda: any("2): step" in str(e) for e in events))
+        events_of(
+            resolve(SweepSettings, {"study": file}), stop=lambda: any("(2)" in getattr(e, "stage", "") for e in events)
+        )
     )
     moved, events = (tmp_path / "pictures").rename(tmp_path / "moved"), []
     assert len(workbench.sweep(file, images=moved, on_event=events.append).rows) == 2

@@ -175,8 +175,8 @@ def test_pictures_are_not_kept(tmp_path):
 def test_a_matrix_refuses_other_settings_and_shows_what_a_stopped_run_has(images, tmp_path):
     given = {"images": images, "surrogates": "one", "victims": "two", "out": tmp_path / "out", "batch_size": 2}
     nets, events = {"one": tiny_net(), "two": tiny_net(1)}, []
-    stop = lambda: getattr([None, *events][-1], "images_done", 0) >= 2  # noqa: E731
-    events.extend(events_of(resolve(TransferSettings, given), modules=nets, stop=lambda: bool(events) and stop()))
+    stop = lambda: any(getattr(event, "images_done", 0) >= 2 for event in events)  # noqa: E731
+    events.extend(events_of(resolve(TransferSettings, given), modules=nets, stop=stop))
     sweep = Sweep.open(tmp_path / "out")
     assert (sweep.record.missing, sweep.rows[0].images) == (1, 2)
     with pytest.raises(InputError, match="holds runs with other settings"):

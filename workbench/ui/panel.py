@@ -57,8 +57,11 @@ class JobPanel(ABC):
         watched = [self.notice, self._live, form.run, form.stop, *self.outcome.components]
         self.ran = form.run.click(self._run, [job_id, *form.components], [job_id, *watched])
         form.stop.click(self._stop, job_id, None)
-        page.load(self._refill, job_id, form.shown)
-        self.reattached = page.load(self._reattach, job_id, watched)
+        # An event costs the browser time for each of its outputs, so these fire only if there is a job to return to.
+        found = gr.State("")
+        page.load(lambda job: job if self.queue.get(job) else gr.skip(), job_id, found)
+        found.change(self._refill, found, form.shown)
+        self.reattached = found.change(self._reattach, found, watched)
 
     async def _run(self, latest: str, *values: Any) -> AsyncIterator[Updates]:
         try:

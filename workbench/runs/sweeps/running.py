@@ -97,13 +97,13 @@ def _of_the_whole(
     event: Status | Progress, title: str, number: int, count: int, spent: float, left: float | None
 ) -> Status | Progress:
     """A run's progress, as the sweep's."""
-    place = f"run {number + 1} of {count} ({title})" if count > 1 else title
+    place = f"{number + 1} of {count} ({title})"
     if isinstance(event, Status):
         rest = f" · about {duration(left)} left" if left else ""
-        return Status(f"{event.message}: {place}{rest}", number / count if count > 1 else event.fraction)
+        return Status(f"Run {place}: {event.message}{rest}", number / count if count > 1 else event.fraction)
     if not left and event.seconds_left is not None:  # The other runs may take as long as this one.
         left = event.seconds_left + (count - number - 1) * (spent + event.seconds_left)
-    return replace(event, stage=place, fraction=(number + event.fraction) / count, seconds_left=left or None)
+    return replace(event, stage=f"run {place}", fraction=(number + event.fraction) / count, seconds_left=left or None)
 
 
 def _follow_moved_files(settings: Settings) -> None:
