@@ -153,7 +153,7 @@ class Bench:
         net, seen = copy.deepcopy(self.model.stock).requires_grad_(), []
         net.get_submodule("layer4").register_forward_hook(lambda *given: seen.append(given[2]))
         x = self.model.stock_pixels([picture], "squash").requires_grad_()
-        vector, label = method.referee.concept.vectors[0].to(x), torch.tensor([340], device=x.device)
+        vector, label = method.examiner.concept.vectors[0].to(x), torch.tensor([340], device=x.device)
 
         def plain() -> None:
             loss = F.cross_entropy(net(x), label) - 100 * seen.pop().mean((2, 3))[0] @ vector

@@ -39,7 +39,8 @@ def studies(photos: Path, backgrounds: Path, zebra: Path, out: Path, eps: str, s
         "cia": {"preset": "cia"},
         "multi-p, lettering": {"preset": "multi-p", "start": "lettering"},
     }
-    pictured = {"cropa": methods["cropa"]} | {n: methods[n] | {"reference": str(zebra)} for n in ("init", "duap")}
+    pictured = {name: methods[name] for name in ("cropa", "multi-p, lettering")}
+    pictured |= {name: methods[name] | {"reference": str(zebra)} for name in ("init", "duap")}
     return {
         **{
             f"targets-{model}": {

@@ -11,8 +11,8 @@ from .steps import ATTACK_MS, choose, download, press, switch
 
 def test_a_matrix_with_and_without_map_and_its_gallery(visit, tmp_path):
     shutil.copy(CAT, tmp_path / "cat.jpg")
-    shutil.copy(paths.PHOTOS / "coffee.jpg", tmp_path / "<b>cup.jpg")
-    (tmp_path / "labels.csv").write_text("File;Class\ncat;Egyptian cat\n<b>cup;espresso\n")
+    shutil.copy(paths.PHOTOS / "coffee.jpg", tmp_path / "a&amp;b.jpg")
+    (tmp_path / "Book1.csv").write_text("File,Class\ncat,Egyptian cat\na&amp;b,espresso\n")
     tab = visit("Transfer")
     tab.locator("#transfer-images input[type=file]").set_input_files(sorted(tmp_path.iterdir()))
     expect(tab.locator("#transfer-images")).to_contain_text("KB")
@@ -35,7 +35,7 @@ def test_a_matrix_with_and_without_map_and_its_gallery(visit, tmp_path):
         ]
     )
     expect(tab.get_by_text("MAP's gain, in points")).to_be_visible()
-    expect(tab.locator(".wb-heading").nth(1)).to_have_text("<b>cup.jpg")
+    expect(tab.locator(".wb-heading").nth(1)).to_have_text("a&amp;b.jpg")
     tab.locator(".wb-gallery .thumbnail-item").nth(1).click()
     expect(tab.locator(".wb-heading").nth(1)).to_have_text("cat.jpg")
     assert abs(pixels(download(tab, "Adversarial PNG", tmp_path)) - pixels(CAT)).max() == 16

@@ -32,10 +32,6 @@ from workbench.models.layers import pooled
 from workbench.models.loading import Modules, load_classifiers
 from workbench.samples import first_readable, readable_samples
 
-_BIM = {
-    **{"update": "steepest", "step_size": None, "step_decay": 0, "start": "clean"},
-    **{"keep": "last", "weight": 0, "map": False, "confine": False, "soft_relu": 0, "skip_decay": 1},
-}
 _WAYPOINTS = 10
 
 
@@ -46,6 +42,13 @@ class Aim(NamedTuple):
     @property
     def title(self) -> str:
         return f"{self.settings.direction.capitalize()} {self.concept.name}"
+
+
+def _as_bim(settings: ConceptSettings) -> ConceptSettings:
+    """The same budget and steps, with nothing of the concept or of the preset."""
+    steps = {"update": "steepest", "step_size": None, "relative_step": max(0.125, 1 / settings.steps), "step_decay": 0}
+    plain = {"start": "clean", "keep": "last", "map": False, "confine": False, "soft_relu": 0, "skip_decay": 1}
+    return settings.model_copy(update=steps | plain | {"weight": 0})
 
 
 def prepare(settings: ConceptSettings, modules: Modules) -> Generator[Status, None, "ConceptMethod"]:
@@ -78,16 +81,11 @@ class ConceptMethod(Method):
     ) -> None:
         self.model, self.samples, self.inputs = lab.model, labels.samples, [truth.contents, shelf.contents]
         self.shelf = shelf
-        self.lab, self.referee, self._truth, self._featured = lab, judge, truth, featured
+        self.lab, self.examiner, self._truth, self._featured = lab, judge, truth, featured
         self.notes = [*labels.notes, *lab.notes]
         self.batch_size = settings.batch_size or self.model.hardware.batch_size
         self.snapshot_every, self.snapshots_of = -(-settings.steps // _WAYPOINTS), {featured}
-        self.aims = {
-            MAIN: Aim(settings, judge.concept),
-            BASELINE: Aim(
-                settings.model_copy(update=_BIM | {"relative_step": max(0.125, 1 / settings.steps)}), judge.concept
-            ),
-        }
+        self.aims = {MAIN: Aim(settings, judge.concept), BASELINE: Aim(_as_bim(settings), judge.concept)}
         if settings.compare:
             reverse = settings.model_copy(update={"direction": "suppress" if settings.sign > 0 else "add"})
             self.aims[OPPOSITE] = Aim(reverse, judge.concept)
@@ -140,7 +138,7 @@ class ConceptMethod(Method):
             yield {subject.sample.stem: image for subject, image in zip(subjects, images, strict=True)}
 
     def scores(self) -> tuple[float, ...]:
-        concept = self.referee.concept
+        concept = self.examiner.concept
         raw = [self._watched[arm].latest for arm in (MAIN, BASELINE)]
         return tuple(float((score.mean().cpu() + concept.biases[0]) / concept.spreads[0]) for score in raw)
 
@@ -148,4 +146,4 @@ class ConceptMethod(Method):
         for file in files:
             arms = {MAIN: file.adversarial} | {arm: file.arms[arm] for arm in self.aims if arm in file.arms}
             goal, featured = self._truth.goals[file.stem], file.stem == self._featured
-            yield self.referee.judge(file.clean, arms, goal, featured, file.earlier, file.steps)
+            yield self.examiner.judge(file.clean, arms, goal, featured, file.earlier, file.steps)

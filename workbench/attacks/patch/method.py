@@ -50,6 +50,8 @@ class _Phase(NamedTuple):
     symmetry: int
     rates: tuple[float, float]
     """The first and the last step, as shares of the learning rate."""
+    first: int = 0
+    """The steps that come before it."""
 
 
 class PatchMethod(SharedMethod):
@@ -79,25 +81,28 @@ class PatchMethod(SharedMethod):
         phases = [_Phase("scout", _SCOUT_STEPS, 1.75, 4 if symmetric else 1, (1.25, 0.6))] * scouts
         phases.append(_Phase("grow", early - scouts * _SCOUT_STEPS, 2, 2 if symmetric else 1, (1, 0.3)))
         phases.append(_Phase("finish", self.steps - early, None, 2 if symmetric else 1, (0.3 if early else 1, 0.03)))
-        return [phase for phase in phases if phase.steps]
+        firsts = accumulate((phase.steps for phase in phases), initial=0)
+        return [phase._replace(first=first) for phase, first in zip(phases, firsts, strict=False) if phase.steps]
+
+    def _number_of(self, step: int) -> int:
+        """Of the phase that takes the step after this many."""
+        return sum(phase.first <= step for phase in self._phases) - 1
 
     def effort(self, step: int) -> float:
-        costs = (0.4 if self._window(phase.window, 0) else 1 for phase in self._phases)
-        firsts = accumulate((phase.steps for phase in self._phases), initial=0)
         return sum(
-            c * min(p.steps, max(0, step - first)) for c, p, first in zip(costs, self._phases, firsts, strict=False)
+            (0.4 if self._window(phase.window, 0) else 1) * min(phase.steps, max(0, step - phase.first))
+            for phase in self._phases
         )
 
     def stage_name(self, step: int) -> str:
         scouts = sum(phase.name == "scout" for phase in self._phases)
-        number = max(0, step - 1) // _SCOUT_STEPS
+        number = self._number_of(max(0, step - 1))
         return f"trying design {number + 1} of {scouts}" if number < scouts else ""
 
     def stage(self, state: Training) -> Stage:
-        settings, ends = self._settings, list(accumulate(phase.steps for phase in self._phases))
-        number = next(number for number, end in enumerate(ends) if state.step < end)
+        settings, number = self._settings, self._number_of(state.step)
         phase = self._phases[number]
-        done = phase.steps - (ends[number] - state.step)
+        done = state.step - phase.first
         start = state.average
         if not done and number and self._phases[number - 1].name == "scout":
             start = self._design.start(number).to(self._device) if phase.name == "scout" else state.best

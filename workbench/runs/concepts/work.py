@@ -32,7 +32,7 @@ class _ConceptWork(ImagesWork):
 
     def attack(self, run: Run, watch: Watch) -> Generator[Progress | Status, None, bool]:
         lab = self._method.lab
-        write_file(run.folder / FILE, self._method.referee.concept.to_bytes(lab.site, self._method.shelf.files))
+        write_file(run.folder / FILE, self._method.examiner.concept.to_bytes(lab.site, self._method.shelf.files))
         for side, pictures in lab.examples.items():
             for number, picture in enumerate(pictures):
                 write_file(run.folder / "examples" / f"{side}-{number}.jpg", preview_bytes(picture, 192))
@@ -42,7 +42,7 @@ class _ConceptWork(ImagesWork):
         super().conclude(run)
         if not isinstance(run.summary, Summary):
             return
-        judge, arms, areas = self._method.referee, defaultdict[str, list[Arm]](list), []
+        judge, arms, areas = self._method.examiner, defaultdict[str, list[Arm]](list), []
         for _, verdict in run.verdicts():
             assert isinstance(verdict, ConceptVerdict)
             areas.append(verdict.object_area)
