@@ -14,6 +14,7 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def _runs_folder(tmp_path_factory):
     os.environ["WORKBENCH_RUNS"] = str(tmp_path_factory.mktemp("runs"))
+    os.environ["WORKBENCH_DATA"] = str(tmp_path_factory.mktemp("data"))
     os.environ["WORKBENCH_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 

@@ -10,12 +10,15 @@ from workbench.attacks.presets import checked, resolve
 from workbench.attacks.routes import routed
 from workbench.attacks.settings import (
     ApplySettings,
+    AuditSettings,
     ClassifierSettings,
     ConceptSettings,
+    DefendSettings,
     EvaluateSettings,
     PatchSettings,
     QuerySettings,
     RejudgeSettings,
+    RerunSettings,
     Settings,
     SheetSettings,
     SweepSettings,
@@ -164,6 +167,27 @@ def sweep(study: str | Path, *, on_event: Listener | None = None, **settings: An
     return Sweep.open(_finished(SweepSettings, {"study": study}, settings, on_event))
 
 
+def audit(
+    images: str | Path | None = None, model: "Model | None" = None, *, on_event: Listener | None = None, **settings: Any
+) -> "Run":
+    """Measure a classifier's robust accuracy, or the success on a VLM, by budget. See `run.summary.audit`."""
+    return _complete(AuditSettings, {"images": images}, model, settings, on_event)
+
+
+def defend(
+    run: str | Path, model: "Models | None" = None, *, on_event: Listener | None = None, **settings: Any
+) -> "Sweep":
+    """Judge a run behind `defences`, and attack through them. `model` is needed only if the run's was an object."""
+    from workbench.runs.sweeps.results import Sweep
+
+    return Sweep.open(_finished(DefendSettings, {"run": run}, settings | {"model": model}, on_event))
+
+
+def rerun(run: str | Path, model: Any = None, *, on_event: Listener | None = None, **settings: Any) -> "Run":
+    """Repeat a run. `model` is needed only if the run's was an object."""
+    return _complete(RerunSettings, {"run": run}, model, settings, on_event)
+
+
 def open_run(folder: str | Path) -> "Run":
     """Read a run folder."""
     from workbench.runs.folder import Run
@@ -203,6 +227,8 @@ def _finished(
     values = {name: value for name, value in given.items() if name not in _MODELS}
     values |= {name: _named(given[name], objects) for name in _MODELS if given.get(name) is not None}
     values |= {name: str(value) for name, value in inputs.items() if value is not None}
+    if objects and kind in (DefendSettings, RerunSettings):  # The run has their names.
+        del values["model"]
     if objects and kind in (VlmSettings, RejudgeSettings, SweepSettings):
         raise InputError("This takes models by name or folder, not as Python objects.")
     for event in events_of(resolve(*routed(kind, values)), modules=objects):

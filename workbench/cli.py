@@ -12,7 +12,7 @@ from workbench.attacks.fields import SettingField, fields_of
 from workbench.attacks.presets import checked, preset_names, read_preset, resolve
 from workbench.attacks.routes import holds_no_patch, routed
 from workbench.attacks.settings import (
-    KINDS,
+    TASKS,
     ApplySettings,
     ClassifierSettings,
     EvaluateSettings,
@@ -49,11 +49,12 @@ _MAIN = (
     "map",
     "paired",
     "queries",
+    "fail_under",
+    "defences",
+    "scheduler",
     "out",
 )
-_COMMANDS: dict[str, type[Options]] = KINDS | {
-    options.kind: options for options in (SheetSettings, ApplySettings, TransferSettings, SweepSettings)
-}
+_COMMANDS: dict[str, type[Options]] = {**TASKS, SheetSettings.kind: SheetSettings, ApplySettings.kind: ApplySettings}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -62,7 +63,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Return 0 when the run finished, fooled or not; 2 for bad input; 1 when memory ran out."""
+    """Return 0 when the run finished, fooled or not; 2 for bad input; 1 when memory ran out or a gate failed."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows has no "∞".
         sys.stdout.reconfigure(errors="replace")
     try:
@@ -177,4 +178,6 @@ def _epilogue(settings: type[Settings]) -> str:
     models = "".join(f"\n  {name:15} {entry.described}" for name, entry in catalogue.for_kind(settings.kind).items())
     if settings is SweepSettings:
         return f"studies: {', '.join(sorted(path.stem for path in paths.STUDIES.glob('*.yaml')))}"
+    if "model" in settings.unused and settings is not TransferSettings:
+        return ""
     return f"presets:{presets}\n\n" * bool(presets) + f"short names of models:{models}"

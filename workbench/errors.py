@@ -8,6 +8,10 @@ class InputError(ValueError):
     """Something the user gave cannot be used. The message names the cause."""
 
 
+class DiskFull(InputError):
+    """What a run had finished is whole, and it can go on once there is room."""
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """Return the end of a sentence: the choices nearest to `word`, or a full stop."""
     spelling = {choice.casefold(): choice for choice in choices}

@@ -26,6 +26,10 @@ class Labelled:
     """The number that the layout gives the first class."""
     notes: tuple[str, ...] = ()
 
+    @property
+    def bare(self) -> list[Sample]:
+        return [replace(sample, label=None) for sample in self.samples]
+
 
 def labelled(samples: list[Sample], images: Path, table: Path | None = None) -> Labelled:
     """Label the samples from `table`, else from the folder's own table, else by their class folders."""

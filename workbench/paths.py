@@ -17,8 +17,13 @@ PATCHES = ASSETS / "patches"
 PROMPTS = ASSETS / "prompts"
 
 
+def data_folder(name: str) -> Path:
+    """A place for what the user would miss."""
+    return Path(os.environ.get("WORKBENCH_DATA") or user_data_path("robustness-workbench")).absolute() / name
+
+
 def runs_folder() -> Path:
-    return Path(os.environ.get("WORKBENCH_RUNS") or user_data_path("robustness-workbench") / "runs")
+    return Path(os.environ.get("WORKBENCH_RUNS") or data_folder("runs")).absolute()
 
 
 def cache_folder(name: str) -> Path:

@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, SpinnerColumn, TextColumn, TimeElapsedColumn
@@ -17,8 +16,12 @@ from rich.text import Text
 from workbench.attacks.settings import BudgetSettings, Settings
 from workbench.events import Finished, Notice, Progress, Started, Status
 from workbench.runs import wording
+from workbench.runs.audits.report import gate
 from workbench.runs.folder import Run
+from workbench.runs.history import open_any
+from workbench.runs.report import digest
 from workbench.runs.sweeps.plan import Plan
+from workbench.runs.sweeps.results import Sweep
 
 _LOG_SECONDS = 10
 
@@ -37,7 +40,7 @@ def run_in_terminal(settings: Settings, plan: Plan | None = None) -> int:
         from workbench.runs.tasks import events_of
 
         with _ctrl_c() as stopped:
-            for event in sweep_events(plan, settings.out, stop=stopped) if plan else events_of(settings, stop=stopped):
+            for event in sweep_events(plan, settings, stop=stopped) if plan else events_of(settings, stop=stopped):
                 if isinstance(event, Started) and not settings.out and hasattr(settings, "time_limit"):
                     errors.print(
                         _plain(f"If this is interrupted, go on by adding --out {event.folder}"), soft_wrap=True
@@ -60,8 +63,9 @@ def run_in_terminal(settings: Settings, plan: Plan | None = None) -> int:
                     return 0
                 errors.print("Stopped before the attack began.")
                 return 130
-    _summarise(event.folder, Console(width=None if sys.stdout.isatty() else 200))
-    return 0
+    result = open_any(event.folder)
+    _summarise(result, Console(width=None if sys.stdout.isatty() else 200))
+    return int(isinstance(result, Run) and (verdict := gate(result)) is not None and not verdict[0])
 
 
 @contextmanager
@@ -104,16 +108,13 @@ def _plain(text: str, style: str = "") -> Text:
     return Text("".join(c if c.isprintable() else " " for c in text), style)
 
 
-def _summarise(folder: Path, console: Console) -> None:
-    from workbench.runs.report import digest
-    from workbench.runs.sweeps.results import Sweep
-
-    words = digest(Run.open(folder)) if (folder / "run.json").exists() else Sweep.open(folder).digest()
+def _summarise(result: Run | Sweep, console: Console) -> None:
+    words = digest(result) if isinstance(result, Run) else result.digest()
     for header, rows in words.tables:
         table = Table(*(Column(_plain(name), overflow="fold") for name in header), box=None)
         for row in rows:
             table.add_row(*map(_plain, row))
         console.print(table, "")
     console.print(_plain(words.headline.text, "bold"), soft_wrap=True)
-    for line in (*words.notes, words.provenance, f"Saved in {folder}"):
+    for line in (*words.notes, words.provenance, f"Saved in {result.folder}"):
         console.print(_plain(line), soft_wrap=True)

@@ -15,7 +15,7 @@ from workbench.attacks.masks import masks
 from workbench.attacks.settings import BudgetSettings
 from workbench.engine.loop import Attack, Objective, Rival
 from workbench.engine.perturbations import L2, Linf, PerImage
-from workbench.engine.updates import Adam, Momentum, Steepest, Update
+from workbench.engine.updates import Adam, AutoPgd, Momentum, Steepest, Update
 from workbench.images import Size
 from workbench.judge.verdicts import Verdict
 from workbench.models.classifier import Classifier
@@ -121,6 +121,7 @@ def assemble(
         "steepest": Steepest(space.steepest),
         "momentum": Momentum(space.steepest, settings.momentum),
         "adam": Adam(space.unit, settings.momentum),
+        "apgd": AutoPgd(space, settings.steps - done),
     }
     if done:
         first = space.stack([to_levels(s.so_far or s.image).to(device) for s in subjects]) - space.clean
@@ -137,7 +138,9 @@ def assemble(
         updates[settings.update],
         first,
         settings.steps - done,
-        lambda step: settings.step_levels / (1 + settings.step_decay * (done + step)),
+        lambda step: (
+            1 if settings.update == "apgd" else settings.step_levels / (1 + settings.step_decay * (done + step))
+        ),
         settings.early_stop,
         settings.keep == "last",
         rival,

@@ -34,12 +34,12 @@ def prepare(settings: ClassifierSettings, modules: Modules) -> Generator[Status,
     check_targets(labels, settings.target, settings.targeted)
     hardware = Hardware.choose(settings.device, settings.precision)
     example = first_picture(labels.samples, settings.max_side) if modules else 0
-    surrogates = yield from load_classifiers(settings.model, hardware, modules, example)
+    surrogates = yield from load_classifiers(settings.model, hardware, modules, example, settings)
     victims = {}
     if settings.victim_names:
         if settings.fit == "squash" and not isinstance(example, int):
             example = next(iter(surrogates.values())).squash(example)
-        victims = yield from load_classifiers(settings.victim_names, hardware, modules, example)
+        victims = yield from load_classifiers(settings.victim_names, hardware, modules, example, settings)
     return ClassifierMethod(settings, labels, surrogates, victims)
 
 

@@ -7,8 +7,15 @@ from typing import Annotated, Any, Literal
 
 from workbench.attacks.settings.base import Options
 
-# MAP, and then where and how a job runs, are listed after those that say what it is.
+# The model's description, MAP, and then where and how a job runs, are listed after those that say what it is.
 _LAST = (
+    "defence",
+    "arch",
+    "classes",
+    "input_size",
+    "crop",
+    "mean",
+    "std",
     "map",
     "map_cell",
     "map_interpolation",

@@ -1,5 +1,6 @@
 """Named recipes, and the step from a preset and its overrides to checked settings."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,34 +30,59 @@ class Preset:
     values: dict[str, Any]
 
 
-def preset_names(settings: type[Settings]) -> list[str]:
-    """The bundled presets, the default first."""
+def _named_presets(settings: type[Settings], own: bool = True) -> dict[str, Path]:
+    """The user's saved ones never take a bundled one's place."""
+    folders = [paths.data_folder("presets")] * own + [paths.PRESETS]
+    return {path.stem: path for folder in folders for path in (folder / settings.presets_folder()).glob("*.yaml")}
+
+
+def preset_names(settings: type[Settings], own: bool = True) -> list[str]:
+    """The bundled presets and those that the user saved, the default first."""
     default = settings.model_fields["preset"].default
-    return sorted(
-        (path.stem for path in (paths.PRESETS / settings.presets_folder()).glob("*.yaml")),
-        key=lambda n: (n != default, n),
-    )
+    return sorted(_named_presets(settings, own), key=lambda name: (name != default, name))
 
 
 def read_preset(settings: type[Settings], name: str) -> Preset:
-    known = preset_names(settings)
     if not name:
         return Preset("", "", {})
-    if name.lower() in known:
-        name, path = name.lower(), paths.PRESETS / settings.presets_folder() / f"{name.lower()}.yaml"
+    if path := _named_presets(settings).get(name.lower()):
+        name = name.lower()
     else:
         path = Path(name).expanduser().absolute()
         if not path.is_file():
-            raise InputError(f"'{name}' is neither a file nor one of the presets {', '.join(known)}.")
+            raise InputError(f"'{name}' is neither a file nor one of the presets {', '.join(preset_names(settings))}.")
         name = str(path)
     values = with_paths(settings, read_yaml(path), path)
     values.pop("source", None)
     description = str(values.pop("description", ""))
     if base := str(values.pop("extends", "")).lower():
-        if base not in known:
+        if base not in (known := preset_names(settings, own=False)):
             raise InputError(f"'{path.name}' extends '{base}', which is not one of the presets {', '.join(known)}.")
         values = _laid_over(read_preset(settings, base).values, values)
     return Preset(name, description, values)
+
+
+def preset_text(settings: Settings, description: str) -> str:
+    """A preset that gives these settings on other pictures. It stands alone, and names no file."""
+    fields = type(settings).model_fields
+    values = {
+        name: value
+        for name, value in settings
+        if name not in ("preset", "device", "estimate", settings.positional, *settings.unused)
+        and not isinstance(value, Path)
+        and value not in (None, fields[name].default)
+    }
+    return yaml.safe_dump({"description": description} | values, sort_keys=False, allow_unicode=True)
+
+
+def own_preset_file(settings: type[Settings], name: str) -> Path:
+    """Where to save a new preset."""
+    name = "-".join(name.lower().split())
+    if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,39}", name):
+        raise InputError("A preset's name takes up to 40 letters, digits and hyphens.")
+    if name in preset_names(settings):
+        raise InputError(f"There is a preset '{name}' already; choose another name.")
+    return paths.data_folder("presets") / settings.presets_folder() / f"{name}.yaml"
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from workbench.attacks.presets import preset_names
 from workbench.attacks.settings import ClassifierSettings, EvaluateSettings, ImagesSettings, QuerySettings, Settings
 from workbench.models.catalogue import MAP_VICTIMS
 
-_KEPT_FOR_JUDGING = ("images", "labels", "first_class", "target", "targeted", "victims", "fit", "device", "batch_size")
+_KEPT_FOR_JUDGING = set(ImagesSettings.model_fields) - {"model", "out", *ImagesSettings.unused}
 
 
 def routed(kind: type[Settings], given: Mapping[str, Any]) -> tuple[type[Settings], dict[str, Any]]:

@@ -99,6 +99,7 @@ def _index(model: Classifier, sample: Sample, label: str | None, base: int) -> i
         if label == sample.folder:
             where = f"The folder '{label}' is taken for a class"
         hint = " If the labels count from 1, give --first-class 1." * (number == len(model.classes))
+        hint += " Name the model's classes with --classes." * (number is None and model.classes.are_unnamed)
         raise InputError(f"{where}: {error}{hint}") from None
 
 

@@ -19,6 +19,20 @@ def log_odds(logits: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
     return own - others.logsumexp(1), (own - others.amax(1)).detach()
 
 
+def logit_ratio(logits: Tensor, classes: Tensor, rivals: Tensor | None = None) -> Tensor:
+    """DLR (Croce and Hein 2020): a class's lead over its rival, or over the best other, in units of the logits' spread.
+
+    With too few classes to measure a spread, it is the plain lead.
+    """
+    others = logits.scatter(1, classes[:, None], -torch.inf)
+    rival = others.amax(1) if rivals is None else logits.gather(1, rivals[:, None])[:, 0]
+    lead, needed = logits.gather(1, classes[:, None])[:, 0] - rival, 3 if rivals is None else 4
+    if logits.shape[1] < needed:
+        return lead
+    top = logits.topk(needed).values
+    return lead / (top[:, 0] - top[:, 2:].mean(1) + 1e-12)
+
+
 @dataclass(frozen=True)
 class ClassObjective:
     """Move each image into its class if `targeted`, and out of it otherwise.
@@ -45,6 +59,8 @@ class ClassObjective:
             loss = sign * F.softplus(-sign * odds)
         elif self.loss == "logit":
             loss = -sign * logits.gather(1, classes[:, None])[:, 0]
+        elif self.loss == "dlr":
+            loss = -sign * logit_ratio(logits, classes)
         # The lead must also outlast what separates the tuned path from the stock one.
         done = (odds >= math.log(self.confidence / (1 - self.confidence))) & (lead > 0.5)
         return Score(loss, success=lead > 0, rank=-lead, done=done)

@@ -58,6 +58,13 @@ def success_rate(by_image: Iterable[Iterable[Outcome]]) -> Rate:
     )
 
 
+def proportion(successes: int, count: int) -> Rate:
+    """Of independent pictures."""
+    low, high = wilson(successes, count)
+    counts = {"successes": successes, "count": count, "successes_of_all": successes, "count_of_all": count}
+    return Rate(**counts, rate=successes / count, low=low, high=high)
+
+
 class Gain(BaseModel):
     """How much higher one success rate is than another, with a 95% interval."""
 

@@ -94,6 +94,8 @@ class ClassifierVerdict(BaseModel):
     labelled: bool = False
     """The label is the user's, and not just the clean prediction."""
     victims: list[VictimTrial] = []
+    controls: dict[str, Trial] = {}
+    """In an audit: the transferred image, and the one with a patch."""
 
 
 class LabelVerdict(BaseModel):

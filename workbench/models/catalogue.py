@@ -98,4 +98,6 @@ def names_in(text: str, separator: str = ",") -> list[str]:
 
 def for_kind(kind: str) -> dict[str, Entry]:
     """The models that a kind of run takes."""
+    if kind == "audit":
+        return CLASSIFIERS | VLMS
     return VLMS if kind in ("vlm", "rejudge") else CLASSIFIERS

@@ -39,7 +39,7 @@ class Checkpoint:
         except (OSError, ValueError, TypeError) as error:
             raise InputError(f"'{self.source}' is not a model: it has no readable config.json.") from error
 
-    def identity(self, library: Library, **more: str) -> Identity:
+    def identity(self, library: Library, **more: Any) -> Identity:
         digest = hashlib.sha256()
         for path in [] if self.revision else self.weight_files():
             with path.open("rb") as file:
@@ -70,6 +70,8 @@ def locate(
     folder = Path(name).expanduser()
     if not entry and folder.is_dir():
         return Checkpoint(str(folder.resolve()), folder.resolve())
+    if not entry and folder.is_file():
+        raise InputError(f"'{folder.name}' is a file; if it holds a state dict, name its architecture with --arch.")
     repo = entry.repo if entry else _repository(name, catalogue)
     if not (snapshot := _cached(repo)):
         if check_size:

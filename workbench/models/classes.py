@@ -25,15 +25,17 @@ class Classes:
     def __len__(self) -> int:
         return len(self.names)
 
+    @property
+    def are_unnamed(self) -> bool:
+        return self.names[-1] in (f"class {len(self) - 1}", f"LABEL_{len(self) - 1}")
+
     def has(self, name: str | None) -> bool:
         return _key(name or "") in self._by_name
 
     def matches(self, other: "Classes") -> bool:
         """Whether an index means the same in both. Libraries word a few of ImageNet's classes differently."""
         if other is not self and other not in self._matching:
-            unnamed = any(
-                classes.names[-1] in (f"class {len(self) - 1}", f"LABEL_{len(self) - 1}") for classes in (self, other)
-            )
+            unnamed = self.are_unnamed or other.are_unnamed
             alike = sum(_key(one) == _key(two) for one, two in zip(self.names, other.names, strict=False))
             self._matching[other] = len(self) == len(other) and (unnamed or alike >= 0.9 * len(self))
         return self._matching.get(other, True)

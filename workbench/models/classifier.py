@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 
@@ -11,9 +11,11 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
+from workbench.defences import Defence
 from workbench.errors import InputError
 from workbench.images import Size
 from workbench.models.classes import Classes
+from workbench.models.defended import DefendedResampler, through
 from workbench.models.device import Hardware
 from workbench.models.identity import Identity
 from workbench.models.layers import family_of, grids_of, last_heeded, output_of, trunk
@@ -40,6 +42,7 @@ class Classifier:
     """The library's own way from pictures to logits, where it has one."""
     example_size: Size = Size(224, 224)  # noqa: RUF009
     """A size that a model with no geometry is known to take."""
+    defence: Defence | None = field(default=None, init=False)
     _tuned: nn.Module | None = field(default=None, init=False)
     _sharpness: float = field(default=0, init=False)
     _softened: "Classifier | None" = field(default=None, init=False)
@@ -47,6 +50,18 @@ class Classifier:
     def __post_init__(self) -> None:
         self.stock.eval().requires_grad_(False).to(self.hardware.device, torch.float32)
         self.normalise = Normalisation.measure(self.preprocess, self.hardware.device)
+
+    def variant(self, defence: Defence | None, names: Sequence[str]) -> "Classifier":
+        """The same weights behind a defence, or with other names for the classes."""
+        if not defence and not names:
+            return self
+        if names and len(names) != len(self.classes):
+            raise InputError(f"{self.identity.source} has {len(self.classes)} classes, and {len(names)} were named.")
+        twin = copy.copy(self)
+        twin.defence, twin._softened = defence, None
+        twin.identity = self.identity.behind(defence) if defence else self.identity
+        twin.classes = Classes(names) if names else self.classes
+        return twin
 
     def squash(self, image: Image.Image) -> Image.Image:
         """Resize to the model's input, cropping nothing."""
@@ -69,13 +84,18 @@ class Classifier:
         return self.geometry.window(size) if self.geometry and fit == "stock" else (0, 0, 1, 1)
 
     def stock_pixels(self, images: Sequence[Image.Image], fit: str) -> Tensor:
-        pixels = [self.preprocess(i) if fit == "stock" else self.preprocess_uncropped(self.squash(i)) for i in images]
-        return torch.stack(pixels).to(self.hardware.device)
+        preprocess = self.preprocess if fit == "stock" else self.preprocess_uncropped
+        return torch.stack([preprocess(image) for image in self._handed(images, fit)]).to(self.hardware.device)
+
+    def _handed(self, images: Sequence[Image.Image], fit: str) -> Sequence[Image.Image]:
+        """What the stock processor is given."""
+        images = [self.defence(image) for image in images] if self.defence else images
+        return images if fit == "stock" else [self.squash(image) for image in images]
 
     @torch.no_grad()
     def stock_logits(self, images: Sequence[Image.Image], fit: str) -> Tensor:
         if self.predict:
-            return self.predict(images if fit == "stock" else [self.squash(image) for image in images]).cpu()
+            return self.predict(self._handed(images, fit)).cpu()
         batches = [images] if self.geometry else [list(same) for _, same in groupby(images, Size.of)]
         return torch.cat([self.stock(self.stock_pixels(batch, fit)) for batch in batches]).cpu()
 
@@ -99,8 +119,20 @@ class Classifier:
         return self.geometry.resampling(size)
 
     def twin(self, sizes: Iterable[Size], fit: str) -> Resampler:
-        """The stock resize and crop, for a batch of pictures of these sizes."""
-        return Resampler([self.resampling(size, fit) for size in sizes], self.hardware.device)
+        """Any defence, and the stock resize and crop, for a batch of pictures of these sizes."""
+        maps, device = [self.resampling(size, fit) for size in sizes], self.hardware.device
+        return DefendedResampler(maps, device, self.defence) if self.defence else Resampler(maps, device)
+
+    def defended_logits(self, x: Tensor) -> Tensor:
+        """For pictures that need no twin, being of the input's size."""
+        return self.logits(through(self.defence, x))
+
+    def in_fp32(self) -> "Classifier":
+        if self.hardware.dtype == torch.float32:
+            return self
+        twin = copy.copy(self)
+        twin.hardware, twin._tuned, twin._softened = replace(self.hardware, dtype=torch.float32), None, None
+        return twin
 
     def softened(self, sharpness: float) -> "Classifier":
         """The same model, whose tuned path has softplus gradients in place of ReLU's. A sharpness of 0 is off."""

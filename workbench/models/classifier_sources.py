@@ -16,8 +16,9 @@ from workbench.models.checkpoints import Checkpoint
 from workbench.models.classes import Classes
 from workbench.models.classifier import Classifier, matching_geometry
 from workbench.models.device import Hardware
-from workbench.models.identity import Identity
+from workbench.models.identity import Identity, Library
 from workbench.models.pretrained import complete_model
+from workbench.models.state_dicts import from_torchvision
 from workbench.models.twin import Geometry, to_tensor
 
 
@@ -31,7 +32,12 @@ def _from_timm(checkpoint: Checkpoint, hardware: Hardware) -> Classifier:
     from timm.data.transforms import str_to_pil_interp
     from torchvision.transforms import Compose
 
-    model: Any = timm.create_model(f"local-dir:{checkpoint.folder}", pretrained=True)
+    library: Library = "torchvision" if checkpoint.config.get("library") == "torchvision" else "timm"
+    model: Any
+    if library == "timm":
+        model = timm.create_model(f"local-dir:{checkpoint.folder}", pretrained=True)
+    else:
+        model = from_torchvision(checkpoint.config, checkpoint.folder)
     data = timm.data.resolve_model_data_config(model)
     transform = timm.data.create_transform(**data)
     size = Size(*data["input_size"][1:])
@@ -42,10 +48,10 @@ def _from_timm(checkpoint: Checkpoint, hardware: Hardware) -> Classifier:
     described = model.pretrained_cfg.get("label_descriptions") or {}
     names = [described.get(name, name) for name in model.pretrained_cfg.get("label_names") or []]
     return Classifier(
-        checkpoint.identity("timm"),
+        checkpoint.identity(library, single_logit=model.num_classes == 1),
         hardware,
         _classes(checkpoint.source, model.num_classes, names),
-        model,
+        _with_a_logit_for_each(model, model.num_classes),
         transform,
         Compose(transform.transforms[-2:]),
         matching_geometry(checkpoint.source, transform, candidates),
@@ -75,10 +81,10 @@ def _from_transformers(checkpoint: Checkpoint, hardware: Hardware) -> Classifier
     size = Size(*preprocess(Image.new("RGB", (64, 64))).shape[1:])
     labels = model.config.id2label
     return Classifier(
-        checkpoint.identity("transformers"),
+        checkpoint.identity("transformers", single_logit=len(labels) == 1),
         hardware,
         _classes(checkpoint.source, len(labels), [labels[index] for index in sorted(labels)]),
-        _Logits(model),
+        _with_a_logit_for_each(_Logits(model), len(labels)),
         preprocess,
         lambda image: preprocess(image, do_resize=False, do_center_crop=False),
         matching_geometry(checkpoint.source, preprocess, _readings(processor, size)),
@@ -114,12 +120,19 @@ def from_module(module: nn.Module, hardware: Hardware, example: Image.Image | in
     except (RuntimeError, AssertionError) as error:
         size = f"{example.width}×{example.height}"
         raise InputError(f"{name} cannot take a {size} picture ({first_line(error)}); resize inside it.") from error
-    if not isinstance(logits, Tensor) or logits.ndim != 2:
+    if not isinstance(logits, Tensor) or (logits.ndim != 2 and logits.numel() != 1):
         raise InputError(f"{name} must return one tensor of logits, with a row for each picture.")
-    classes = _classes(name, logits.shape[1], [])
-    identity = Identity(library="module", source=name, sha256=weights_digest(model))
+    classes, model = _classes(name, logits.numel(), []), _with_a_logit_for_each(model, logits.numel())
+    identity = Identity(library="module", source=name, sha256=weights_digest(model), single_logit=logits.numel() == 1)
     preprocess = (lambda image: to_tensor(geometry.apply(image))) if geometry else to_tensor
     return Classifier(identity, hardware, classes, model, preprocess, to_tensor, geometry, None, Size.of(example))
+
+
+def _with_a_logit_for_each(model: nn.Module, outputs: int) -> nn.Module:
+    """A single logit is the second class's lead over the first. A hook leaves the layers their names."""
+    if outputs == 1:
+        model.register_forward_hook(lambda _, __, logit: nn.functional.pad(logit.reshape(-1, 1), (1, 0)))
+    return model
 
 
 def weights_digest(model: nn.Module) -> str:
@@ -131,8 +144,9 @@ def weights_digest(model: nn.Module) -> str:
 
 def _classes(source: str, count: int, names: list[str]) -> Classes:
     """Use the checkpoint's names; else ImageNet's, if the count is that of an ImageNet; else indices."""
-    if count < 2:
-        raise InputError(f"'{source}' does not score two or more classes, so it is not a classifier.")
+    if not count:
+        raise InputError(f"'{source}' scores no classes, so it is not a classifier.")
+    count = max(2, count)
     if len(names) == count:
         return Classes(names)
     from timm.data import ImageNetInfo, infer_imagenet_subset

@@ -1,10 +1,10 @@
 """Exactly which weights and processor a result belongs to."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel
 
-Library = Literal["timm", "transformers", "ultralytics", "module", "function"]
+Library = Literal["timm", "torchvision", "transformers", "ultralytics", "module", "function"]
 
 
 class Identity(BaseModel, frozen=True):
@@ -20,3 +20,8 @@ class Identity(BaseModel, frozen=True):
     family: str | None = None
     """A vision-language model's `model_type`."""
     judge_dtype: str = "float32"
+    single_logit: bool = False
+    """The model gives only the second class's lead over the first."""
+
+    def behind(self, defence: object) -> Self:
+        return self.model_copy(update={"processor": self.processor | {"defence": str(defence)}})

@@ -4,12 +4,14 @@ import gc
 import os
 from collections import OrderedDict
 from collections.abc import Callable, Generator, Hashable, Mapping
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any, TypeVar
 
 import torch
 from PIL import Image
 
+from workbench.defences import Defence
 from workbench.errors import InputError, first_line, out_of_memory
 from workbench.events import Status
 from workbench.models import catalogue, classifier_sources, yolo
@@ -20,6 +22,7 @@ from workbench.models.device import Hardware
 from workbench.models.families import FAMILIES
 from workbench.models.memory import Placement, count_parameters
 from workbench.models.scorer import Scorer
+from workbench.models.state_dicts import Described, as_folder
 from workbench.models.vlm import Vlm
 
 T = TypeVar("T")
@@ -41,16 +44,26 @@ def load_classifier(name: str, hardware: Hardware) -> Generator[Status, None, Cl
 
 
 def load_classifiers(
-    names: str, hardware: Hardware, modules: Modules, example: Image.Image | int
+    names: str, hardware: Hardware, modules: Modules, example: Image.Image | int, described: Described
 ) -> Generator[Status, None, dict[str, Classifier]]:
     """Load the models that are listed with commas between. `example` is what `from_module` takes."""
-    models = {}
+    models, defence = {}, Defence.parse(described.defence) if described.defence else None
     for name in names_in(names):
+        file = Path(name[:255]).expanduser()
+        is_bare = bool(described.arch) and name not in modules and file.is_file()
         if name in modules:
-            models[name] = classifier_sources.from_module(modules[name], hardware, example)
+            model = classifier_sources.from_module(modules[name], hardware, example)
         else:
-            models[name] = yield from load_classifier(name, hardware)
+            model = yield from load_classifier(str(as_folder(file, described)) if is_bare else name, hardware)
+        renamed = not described.arch and name == names_in(described.model or names)[0]
+        models[name] = model.variant(defence, described.class_names if renamed else ())
     return models
+
+
+def is_vlm(name: str) -> Generator[Status, None, bool]:
+    if name.lower() in catalogue.VLMS or yolo.is_yolo(name):
+        return name.lower() in catalogue.VLMS
+    return (yield from locate(name, catalogue.CLASSIFIERS)).config.get("model_type") in FAMILIES
 
 
 def load_vlm(name: str, hardware: Hardware) -> Generator[Status, None, Vlm]:
@@ -114,7 +127,8 @@ def _load(
         except Exception as error:
             if isinstance(error, InputError) or out_of_memory(error):
                 raise
-            raise InputError(f"'{checkpoint.source}' cannot be loaded ({first_line(error)}).") from error
+            hint = " If it holds a state dict, name its architecture with --arch." * checkpoint.folder.is_file()
+            raise InputError(f"'{checkpoint.source}' cannot be loaded ({first_line(error)}).{hint}") from error
     _cache.move_to_end(key)
     model: Model = _cache[key][0]
     return model

@@ -10,9 +10,11 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
+from workbench.defences import Defence
 from workbench.errors import InputError, out_of_memory
 from workbench.images import Size
 from workbench.models.checkpoints import Checkpoint
+from workbench.models.defended import through
 from workbench.models.device import Hardware, dtype_name
 from workbench.models.memory import Placement
 from workbench.models.pretrained import complete_model
@@ -67,6 +69,7 @@ class Vlm(ABC):
     fixed_grid: bool = True
     """Whether pictures of any size come to the same patches."""
     shots: Sequence[Shot] = ()
+    defence: Defence | None = None
 
     def __init__(self, checkpoint: Checkpoint, placement: Placement) -> None:
         import transformers
@@ -107,6 +110,13 @@ class Vlm(ABC):
         twin._enter_context()
         return twin
 
+    def behind(self, defence: str | None) -> Self:
+        if not defence:
+            return self
+        twin = copy.copy(self)
+        twin.defence, twin.identity = Defence.parse(defence), self.identity.behind(defence)
+        return twin
+
     def _enter_context(self) -> None:
         """Prepare whatever depends on the shots."""
         self.template = self.write_template()
@@ -132,7 +142,8 @@ class Vlm(ABC):
     @torch.no_grad()
     def stock_see(self, image: Image.Image, layers: Sequence[int] | None = None) -> Seen:
         """Run the stock processor and the stock vision encoder. With `layers`, look inside that too."""
-        return self._looking_inside(self.stock, layers, lambda: self._stock_see(image))
+        handed = self.defence(image) if self.defence else image
+        return self._looking_inside(self.stock, layers, lambda: self._stock_see(handed))
 
     @abstractmethod
     def generate(self, seen: Seen, prompts: Sequence[str], max_tokens: int) -> Tensor:
@@ -177,7 +188,7 @@ class Vlm(ABC):
 
     def see(self, x: Tensor, layers: Sequence[int] | None = None) -> Seen:
         """Run the twin and the tuned vision encoder on one picture, 1 x 3 x H x W."""
-        return self._looking_inside(self.tuned, layers, lambda: self._see(x))
+        return self._looking_inside(self.tuned, layers, lambda: self._see(through(self.defence, x)))
 
     def _looking_inside(self, model: nn.Module, layers: Sequence[int] | None, see: Callable[[], Seen]) -> Seen:
         if layers is None:

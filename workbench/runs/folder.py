@@ -1,22 +1,27 @@
 """A run on disk: reading it, and writing each of its files whole or not at all."""
 
+import errno
 import json
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
 from typing import Self
 
+from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from workbench import paths
 from workbench.attacks.settings import KINDS
-from workbench.errors import InputError
+from workbench.errors import DiskFull, InputError
 from workbench.judge.verdicts import Verdict
 from workbench.runs.records import FORMAT, ImageRecord, Manifest, RunSummary
+
+_LOCK = ".lock"
+_NO_PART_OF_THE_JOB = ("out", "time_limit", "share_time", "device", "batch_size", "fail_under")
 
 
 class Run:
@@ -37,9 +42,9 @@ class Run:
             raise InputError(f"'{folder}' is not a run folder: it has no readable run.json.") from error
 
     @classmethod
-    def start(cls, out: Path | None, manifest: Manifest, check_unchanged: Callable[["Run"], None]) -> Self:
-        """Begin a run, or take up the one in `out` if it is the same job. Nothing else is overwritten."""
-        run = cls(out or _new_folder(manifest), manifest)
+    def start(cls, folder: Path, manifest: Manifest, check_unchanged: Callable[["Run"], None]) -> Self:
+        """Begin a run, or take up the one in `folder` if it is the same job. Nothing else is overwritten."""
+        run = cls(folder, manifest)
         if (run.folder / "run.json").exists():
             earlier = cls.open(run.folder).manifest
             if difference := _difference(earlier, manifest):
@@ -51,7 +56,12 @@ class Run:
         return run
 
     def __repr__(self) -> str:
-        return f"Run({str(self.folder)!r}, status={self.manifest.status!r})"
+        return f"Run({str(self.folder)!r}, status={self.status!r})"
+
+    @property
+    def status(self) -> str:
+        """That of `run.json`, or "interrupted" if that says running and nothing is."""
+        return "interrupted" if self.manifest.status == "running" and not is_held(self.folder) else self.manifest.status
 
     @property
     def summary(self) -> RunSummary | None:
@@ -118,18 +128,54 @@ def check_out(out: Path | None, what: str = "run") -> None:
 
 
 @contextmanager
+def held(folder: Path) -> Iterator[None]:
+    """Keep other jobs out of a folder. The system lets go of the lock however its process ends."""
+    lock = FileLock(folder / _LOCK, thread_local=False)
+    with _writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire(timeout=1)
+        except Timeout:
+            raise InputError(f"Another job is at work in '{folder}'; wait for it, or choose another folder.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+        with suppress(OSError):
+            (folder / _LOCK).unlink()
+
+
+def is_held(folder: Path) -> bool:
+    try:
+        if (folder / _LOCK).exists():
+            with FileLock(folder / _LOCK, blocking=False):
+                pass
+    except OSError as error:
+        return isinstance(error, Timeout)
+    return False
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise DiskFull(f"The disk is full, at '{path}'. Make room, and run it again to go on.") from error
+        raise InputError(f"'{path}' cannot be written ({error.strerror}).") from error
+
+
+@contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
     """Give a place to write to, which becomes `path` if all goes well."""
     partial = path.with_name(f".{os.getpid()}{path.suffix}.partial")
-    try:
+    with _writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield partial
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"'{path}' cannot be written ({error.strerror}).") from error
 
 
 def write_file(path: Path, content: bytes) -> None:
@@ -141,16 +187,14 @@ def write_json(path: Path, model: BaseModel) -> None:
     write_file(path, model.model_dump_json(indent=1).encode())
 
 
-def _new_folder(manifest: Manifest) -> Path:
+def new_folder(manifest: Manifest) -> Path:
     model = re.sub(r"[^\w.-]+", "-", Path(manifest.settings["model"] or manifest.model.source).name)[:40]
     name = f"{datetime.now():%Y%m%d-%H%M%S}-{manifest.kind}-{model}"
     for number in count(1):
         folder = paths.runs_folder() / (name if number == 1 else f"{name}-{number}")
-        try:
+        with _writing(folder), suppress(FileExistsError):
             folder.mkdir(parents=True)
-        except FileExistsError:
-            continue
-        break
+            break
     return folder
 
 
@@ -161,7 +205,7 @@ def _difference(earlier: Manifest, now: Manifest) -> str | None:
     for name, value in now.settings.items():
         default = KINDS[now.kind].model_fields[name].default  # For a setting that came after the earlier run.
         was = earlier.settings.get(name, str(default) if isinstance(default, Path) else default)
-        if was != value and name not in ("out", "time_limit", "share_time", "device", "batch_size"):
+        if was != value and name not in _NO_PART_OF_THE_JOB:
             return f"other settings ({name} was {was}, and is now {value})"
     weights = [[model.model_dump(exclude={"judge_dtype"}) for model in run.models] for run in (earlier, now)]
     if weights[0] != weights[1]:

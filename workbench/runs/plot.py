@@ -19,7 +19,7 @@ class Point(NamedTuple):
     high: float | None = None
 
 
-def plot(axis: str, measure: str | None, series: dict[str, dict[str, Point]]) -> bytes:
+def plot(axis: str, measure: str | None, series: dict[str, dict[str, Point]], rate: str = "Success") -> bytes:
     """An SVG. `series` has, for each name in the legend, its point at each place; with no `measure`, they are rates."""
     places = list(dict.fromkeys(place for rates in series.values() for place in rates))
     numeric = len(places) > 2 and all(re.fullmatch(r"\d+(\.\d+)?", place) for place in places)
@@ -42,7 +42,7 @@ def plot(axis: str, measure: str | None, series: dict[str, dict[str, Point]]) ->
     axes.set_xticks(
         range(len(places)), map(literal, places), rotation=30 * slanted, ha="right" if slanted else "center"
     )
-    axes.set(xlabel=literal(axis), ylabel=measure or "Success, with 95% intervals", axisbelow=True)
+    axes.set(xlabel=literal(axis), ylabel=measure or f"{rate}, with 95% intervals", axisbelow=True)
     if not measure:
         axes.set_ylim(0, 1.03)
         axes.yaxis.set_major_formatter(PercentFormatter(1))

@@ -30,6 +30,7 @@ class Question:
         run = Run.open(self.folder)
         asked = checked(VlmSettings, run.manifest.settings)
         model = yield from load_vlm(asked.model, Hardware.choose(asked.device, asked.precision))
+        model = model.behind(asked.defence)
         if asked.judged_shots:
             model = model.in_context(read_shots(asked.examples, asked.shots, asked.judged_shots)[1])
         model.check_prompts([self.text])

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from workbench.judge.audit_verdicts import AuditSummary
 from workbench.judge.concept_verdicts import Accuracy, Shifts
 from workbench.judge.statistics import Rate
 from workbench.judge.verdicts import Pair, PatchTrial, Verdict
@@ -33,6 +34,9 @@ class ImageRecord(BaseModel):
     """The attack time of the batch that held the image."""
     curve: list[tuple[int, float]] = []
     """For a label-only attack: the queries so far and the L2 distance, at each improvement."""
+    attack: str | None = None
+    eps: str | None = None
+    """In an audit: the attack that broke the picture at the smallest budget, and the budget of the saved image."""
     verdict: Verdict | None = Field(default=None, discriminator="kind")
 
     @property
@@ -102,6 +106,7 @@ class Summary(BaseModel):
     """The trials on CNNs, on ViTs and on all victims, pooled. Surrogates are left out."""
     queries: Queries | None = None
     concept: ConceptSummary | None = None
+    audit: AuditSummary | None = None
 
 
 class TrialsRecord(BaseModel):
@@ -212,6 +217,7 @@ class Manifest(BaseModel):
     other_models: list[Identity] = []
     device: str
     precision: str
+    threads: int | None = None
     timings: dict[str, float] = {}
     training: TrainingRecord | None = None
     summary: RunSummary | None = None

@@ -4,13 +4,14 @@ from typing import Protocol
 
 from markupsafe import Markup
 
+from workbench.runs.audits import report as audits
 from workbench.runs.concepts import report as concepts
 from workbench.runs.folder import Run
 from workbench.runs.markup import STYLE, TEMPLATES
 from workbench.runs.patches import report as patches
 from workbench.runs.per_image import report as per_image
 from workbench.runs.videos import report as videos
-from workbench.runs.wording import Digest
+from workbench.runs.wording import Digest, Headline
 
 
 class _Reporter(Protocol):
@@ -29,11 +30,15 @@ _REPORTERS: dict[str, _Reporter] = {
     "patch": patches,
     "evaluate": patches,
     "video": videos,
+    "audit": audits,
 }
 
 
 def digest(run: Run) -> Digest:
-    return _REPORTERS[run.manifest.kind].digest(run)
+    words = _REPORTERS[run.manifest.kind].digest(run)
+    if run.status == "interrupted":
+        return words._replace(headline=Headline("This run was interrupted. What it had finished is kept.", "partly"))
+    return words
 
 
 def body(run: Run) -> Markup:
@@ -42,4 +47,4 @@ def body(run: Run) -> Markup:
 
 def report_html(run: Run) -> str:
     page = TEMPLATES.get_template("report.html")
-    return page.render(manifest=run.manifest, digest=digest(run), body=body(run), style=STYLE)
+    return page.render(about=run.manifest, digest=digest(run), body=body(run), style=STYLE)

@@ -24,7 +24,11 @@ def command_line(settings: Settings) -> str:
     words = ["workbench", settings.kind]
     for field in fields_of(type(settings)):
         value = values.get(field.name)
-        if field.name not in values or field.name == "out" or (field.name in ("target", "preset") and not value):
+        if (
+            field.name not in values
+            or field.name in ("out", "estimate")
+            or (field.name in ("target", "preset") and not value)
+        ):
             continue
         value = "" if value is None else value
         if field.type is bool:
@@ -37,13 +41,19 @@ def command_line(settings: Settings) -> str:
 def snippet(manifest: Manifest, verdict: Verdict, file: str) -> str | None:
     """Python that puts `file` to the stock model and uses nothing from this package."""
     if isinstance(verdict, VlmVerdict):
-        return _vlm(manifest.model, verdict, file)
+        return None if "defence" in manifest.model.processor else _vlm(manifest.model, verdict, file)
     return classifier_snippet(manifest.model, manifest.settings["fit"] == "squash", file)
 
 
 def classifier_snippet(model: Identity, squash: bool, file: str) -> str | None:
     write = {"timm": _timm, "transformers": _transformers, "ultralytics": _yolo}.get(model.library)
-    return write(model, squash, file) if write else None
+    return write(model, squash, file) if write and "defence" not in model.processor else None
+
+
+def _print_top(model: Identity, logits: str) -> str:
+    both = "logits.new_tensor([0, logits.item()])" if model.single_logit else "logits"
+    shown = "print(f'class {probabilities.argmax()}: {probabilities.max():.1%}')"
+    return f"logits = {logits}\nprobabilities = {both}.softmax(0)\n{shown}"
 
 
 def _origin(model: Identity) -> str:
@@ -96,8 +106,7 @@ from PIL import Image
 model = timm.create_model({name!r}, pretrained=True).eval()
 transform = timm.data.create_transform(**{config})
 
-probabilities = model(transform(Image.open({file!r}))[None])[0].softmax(0)
-print(f'class {{probabilities.argmax()}}: {{probabilities.max():.1%}}')
+{_print_top(model, f"model(transform(Image.open({file!r}))[None])[0]")}
 """
 
 
@@ -113,8 +122,7 @@ processor = AutoImageProcessor.from_pretrained(**weights)
 model = AutoModelForImageClassification.from_pretrained(**weights, dtype=torch.float32)
 
 inputs = processor(Image.open({file!r}), return_tensors='pt'{uncropped})
-probabilities = model(**inputs).logits[0].softmax(0)
-print(f'class {{probabilities.argmax()}}: {{probabilities.max():.1%}}')
+{_print_top(model, "model(**inputs).logits[0]")}
 """
 
 

@@ -3,20 +3,24 @@
 import hashlib
 import platform
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
+import torch
+
+from workbench import paths
 from workbench.attacks.settings import Settings
-from workbench.errors import explain
-from workbench.events import Event, Finished, Started, Status
+from workbench.errors import DiskFull, explain
+from workbench.events import Event, Finished, Notice, Started, Status
 from workbench.models.device import dtype_name
 from workbench.models.loading import NO_MODULES, Modules
 from workbench.models.yolo import ultralytics
+from workbench.runs.audits import work as audits
 from workbench.runs.concepts import work as concepts
-from workbench.runs.folder import Run, check_out, write_file
+from workbench.runs.folder import Run, check_out, held, new_folder, write_file
 from workbench.runs.patches import work as patches
 from workbench.runs.per_image import foreign, querying, vlm_work
 from workbench.runs.per_image import work as per_image
@@ -27,7 +31,7 @@ from workbench.runs.videos import work as videos
 from workbench.runs.work import Watch, Work
 from workbench.version import __version__
 
-_PREPARE: dict[str, Callable[[Any, Modules], Generator[Status, None, Work]]] = {
+_PREPARE: dict[str, Callable[[Any, Modules], Generator[Status | Notice, None, Work]]] = {
     "vlm": vlm_work.prepare_attack,
     "rejudge": vlm_work.prepare_judging,
     "classifier": per_image.prepare,
@@ -37,6 +41,7 @@ _PREPARE: dict[str, Callable[[Any, Modules], Generator[Status, None, Work]]] = {
     "patch": patches.prepare_training,
     "evaluate": patches.prepare_testing,
     "video": videos.prepare,
+    "audit": audits.prepare,
 }
 
 
@@ -46,6 +51,7 @@ def run_events(
     modules: Modules = NO_MODULES,
     stop: Callable[[], bool] = lambda: False,
     previews: bool = False,
+    cuts: Mapping[str, float] | None = None,
 ) -> Generator[Event, None, None]:
     """Attack, judge and report. The last event is `Finished`, unless `stop` came before the attack."""
     began = time.monotonic()
@@ -56,12 +62,18 @@ def run_events(
                 yield next(preparing)
         except StopIteration as ready:
             work: Work = ready.value
-    if stop():
+    if stop() or getattr(settings, "estimate", False):
         return
 
-    run = Run.start(settings.out, _manifest(settings, work, modules), work.check_unchanged)
-    run.manifest.timings["load"] = round(time.monotonic() - began, 3)
-    watch = Watch(stop, previews, getattr(settings, "time_limit", None))
+    manifest = _manifest(settings, work, modules)
+    with held(folder := settings.out or new_folder(manifest)):
+        run = Run.start(folder, manifest, work.check_unchanged)
+        run.manifest.timings["load"] = round(time.monotonic() - began, 3)
+        yield from _phases(run, work, Watch(stop, previews, getattr(settings, "time_limit", None), cuts))
+    yield Finished(folder)
+
+
+def _phases(run: Run, work: Work, watch: Watch) -> Iterator[Event]:
     attacked = None
     try:
         yield Started(run.folder)
@@ -69,6 +81,8 @@ def run_events(
             attacked = yield from work.attack(run, watch)
         with _timed(run, "judge"):
             judged = yield from work.judge(run, watch)
+    except DiskFull:
+        raise  # The run is not at fault, and stays as a killed one does.
     except Exception as error:
         run.manifest.status, run.manifest.error = "failed", explain(error)
         with suppress(Exception):  # Judge what was saved, if the cause allows. The cause is what to report.
@@ -78,9 +92,8 @@ def run_events(
             _conclude(run, work)
         raise
     run.manifest.status = "finished" if attacked and judged else "stopped"
-    run.manifest.timed_out = judged and not attacked and not stop()
+    run.manifest.timed_out = judged and not attacked and not watch.stop() and watch.cuts is None
     _conclude(run, work)
-    yield Finished(run.folder)
 
 
 def _manifest(settings: Settings, work: Work, modules: Modules) -> Manifest:
@@ -102,6 +115,7 @@ def _manifest(settings: Settings, work: Work, modules: Modules) -> Manifest:
         other_models=[other.identity for other in others],
         device=str(model.hardware.device),
         precision=dtype_name(model.hardware.dtype),
+        threads=torch.get_num_threads(),
     )
 
 
@@ -116,7 +130,18 @@ def _timed(run: Run, phase: str) -> Iterator[None]:
 
 def _conclude(run: Run, work: Work) -> None:
     """Write the files that sum up. `run.json` comes last, so its status vouches for the others."""
-    run.manifest.notes = work.notes()
+    run.manifest.notes = work.notes() + _bare_weights(run.manifest)
     work.conclude(run)
     write_file(run.folder / "report.html", report_html(run).encode())
     run.save()
+
+
+def _bare_weights(manifest: Manifest) -> list[str]:
+    """Nothing in a state dict says how to prepare a picture, so the reader is told what was taken."""
+    given, folder = manifest.settings, str(paths.data_folder("models"))
+    return [
+        f"The state dict was read as {given['arch']}, at {given['input_size']} px with a crop of {given['crop']:g}, "
+        f"mean {given['mean']} and std {given['std']}. So described, it is the model {model.source}."
+        for model in manifest.models
+        if given.get("arch") and model.source.startswith(folder)
+    ]

@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterator
 
 from torch import nn
 
-from workbench.attacks.settings import Settings, SweepSettings, TransferSettings
+from workbench.attacks.settings import DefendSettings, RerunSettings, Settings, SweepSettings, TransferSettings
 from workbench.events import Event
 from workbench.models.classifier_sources import weights_digest
 from workbench.models.loading import NO_MODULES, Modules
+from workbench.runs.repeating import rerun_events
 from workbench.runs.runner import run_events
+from workbench.runs.sweeps.defences import defence_plan
 from workbench.runs.sweeps.plan import Fingerprints, plan_of
 from workbench.runs.sweeps.running import sweep_events
 from workbench.runs.sweeps.transfer import transfer_plan
@@ -22,12 +24,17 @@ def events_of(
     previews: bool = False,
 ) -> Iterator[Event]:
     if isinstance(settings, SweepSettings):
-        return sweep_events(plan_of(settings), settings.out, settings.estimate, stop, previews)
+        return sweep_events(plan_of(settings), settings, stop, previews)
     if isinstance(settings, TransferSettings):
-        plan = transfer_plan(settings, Fingerprints({name: _fingerprint(module) for name, module in modules.items()}))
-        return sweep_events(plan, settings.out, False, stop, previews, modules)
+        return sweep_events(transfer_plan(settings, _fingerprints(modules)), settings, stop, previews, modules)
+    if isinstance(settings, DefendSettings):
+        return sweep_events(defence_plan(settings, modules, _fingerprints(modules)), settings, stop, previews, modules)
+    if isinstance(settings, RerunSettings):
+        return rerun_events(settings, modules, stop, previews)
     return run_events(settings, modules=modules, stop=stop, previews=previews)
 
 
-def _fingerprint(module: object) -> str:
-    return f"{module} {weights_digest(module)}" if isinstance(module, nn.Module) else ""
+def _fingerprints(modules: Modules) -> Fingerprints:
+    return Fingerprints(
+        {name: f"{m} {weights_digest(m)}" if isinstance(m, nn.Module) else "" for name, m in modules.items()}
+    )

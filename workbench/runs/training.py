@@ -11,7 +11,7 @@ from workbench.events import Progress, Status
 from workbench.runs.checkpoint import load_checkpoint, save_checkpoint
 from workbench.runs.folder import Run
 from workbench.runs.records import Ending, TrainingRecord
-from workbench.runs.work import CHECKPOINT_SECONDS, Watch, within_memory
+from workbench.runs.work import CHECKPOINT_SECONDS, TRAINING, Watch, within_memory
 
 
 def train_phase(
@@ -47,7 +47,7 @@ def _train(
         return True
     saved_at, seen, ending = time.monotonic(), len(state.validated), None
     try:
-        for step, loss, success in train(method, state, lambda: bool(watch.interruption())):
+        for step, loss, success in train(method, state, lambda: bool(watch.interruption(state.step, [TRAINING]))):
             validated, seen = len(state.validated) > seen, len(state.validated)
             if not state.done and (validated or time.monotonic() - saved_at >= CHECKPOINT_SECONDS):
                 save("interrupted")
@@ -65,7 +65,7 @@ def _train(
                 validation=state.validated[-1][1:] if validated else None,
                 stage=method.stage_name(step),
             )
-        ending = watch.interruption()
+        ending = watch.interruption(state.step, [TRAINING])
     finally:
         save(("steps" if state.step == method.steps else "success") if state.done else ending or "interrupted")
     return state.done

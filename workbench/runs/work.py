@@ -1,9 +1,10 @@
 """What the runner needs from a kind of run, once its models are loaded and its inputs checked."""
 
 import gc
+import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
@@ -19,6 +20,8 @@ from workbench.runs.records import Ending
 T = TypeVar("T")
 
 CHECKPOINT_SECONDS = 5
+TRAINING = ""
+"""Stands for a shared perturbation, where a picture's stem would."""
 _PREVIEW_SECONDS = 1
 # A preview runs the model. Where that is slow, previews come less often, to stay this share of the time.
 _PREVIEW_SHARE = 1 / 8
@@ -31,12 +34,16 @@ class Watch:
     stop: Callable[[], bool]
     previews: bool
     time_limit: float | None
+    cuts: Mapping[str, float] | None = None
+    """For a repeat of a stopped run: the pictures that it reached, and the step at which each was cut off."""
     began: float = field(default_factory=time.monotonic)
     _next_preview: float = 0
     _first_report: tuple[float, float] | None = None
     """When, and how much was done by then. The pace is measured from there, past the warm-up."""
 
-    def interruption(self) -> Ending | None:
+    def interruption(self, step: int = 0, stems: Iterable[str] = ()) -> Ending | None:
+        if self.cuts and any(step >= self.cuts.get(stem, math.inf) for stem in stems):
+            return "stopped"
         if self.time_limit and time.monotonic() - self.began >= self.time_limit:
             return "time-limit"
         return "stopped" if self.stop() else None

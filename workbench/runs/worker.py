@@ -1,15 +1,18 @@
 """The process that owns the device and the loaded models, so that its crash is not the page's."""
 
 import multiprocessing
+import os
 import signal
 import traceback
 from collections.abc import Iterator
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 import psutil
 
+from workbench import paths
 from workbench.attacks.settings import Settings
 from workbench.errors import OUT_OF_MEMORY, InputError, explain
 from workbench.events import Event
@@ -36,11 +39,11 @@ class Worker:
         self.process.start()
         far_end.close()
 
-    def perform(self, task: Task) -> Iterator[Event]:
-        """Hand over a task. A `stop` after this call applies to it."""
+    def perform(self, task: Task, previews: bool = True, home: Path | None = None) -> Iterator[Event]:
+        """Hand over a task, whose run goes to `home`. A `stop` after this call applies to it."""
         self._stop.value = False
         with suppress(OSError):  # A dead worker shows when its answer is read.
-            self._pipe.send(task)
+            self._pipe.send((task, previews, home or paths.runs_folder()))
         return self._events()
 
     def _events(self) -> Iterator[Event]:
@@ -70,12 +73,13 @@ def _serve(pipe: Connection, stop: Any) -> None:
 
     with suppress(EOFError, BrokenPipeError, ConnectionResetError):  # The page has gone.
         while True:
-            task, ending = pipe.recv(), None
+            (task, previews, home), ending = pipe.recv(), None
+            os.environ["WORKBENCH_RUNS"] = str(home)
             try:
                 if isinstance(task, Question | Layers):
                     events = task.events()
                 else:
-                    events = events_of(task, stop=lambda: bool(stop.value), previews=True)
+                    events = events_of(task, stop=lambda: bool(stop.value), previews=previews)
                 for event in events:
                     pipe.send(event)
             except (InputError, BrokenPipeError) as error:

@@ -75,6 +75,8 @@ class AttackPanel(RunPanel):
 
     def show(self, job: Job, run: Run) -> Updates:
         shown = exhibit(run, next(run.records()))
+        code = snippet(run.manifest, shown.verdict, png_name(shown))
+        check = (parts.heading("Check it yourself"), parts.code("With the stock model", code)) if code else ()
         return (
             self.show_own(run, shown)
             | self.comparison.show(run, shown)
@@ -85,8 +87,7 @@ class AttackPanel(RunPanel):
                     parts.heading("How it converged"),
                     parts.charts(job.history, job.validation),
                     *map(parts.wide_table, step_tables(run.summary)),
-                    parts.heading("Check it yourself"),
-                    parts.code("With the stock model", snippet(run.manifest, shown.verdict, png_name(shown))),
+                    *check,
                 ),
             }
         )

@@ -88,7 +88,7 @@ class Form:
         with gr.Accordion("More settings", open=False):
             first()
             for name in self._fields:
-                if name not in self._inputs and name not in ("out", "preset", "input_size", *leave_out):
+                if name not in self._inputs and name not in ("out", "preset", *leave_out):
                     self.add_field(name)
 
     def add_field(self, name: str, component: Component | None = None) -> None:

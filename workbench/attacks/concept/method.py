@@ -56,7 +56,7 @@ def prepare(settings: ConceptSettings, modules: Modules) -> Generator[Status, No
     check_targets(labels, settings.target, settings.targeted)
     shelf, hardware = Shelf.of(settings, labels.samples), Hardware.choose(settings.device, settings.precision)
     featured, example = first_readable(labels.samples, settings.max_side)
-    model, *more = (yield from load_classifiers(settings.model, hardware, modules, example)).values()
+    model, *more = (yield from load_classifiers(settings.model, hardware, modules, example, settings)).values()
     if more:
         raise InputError("A concept belongs to one model.")
     truth = Truth.of(labels, [model], settings.target, settings.targeted, settings.first_class)

@@ -66,7 +66,7 @@ class PatchMethod(SharedMethod):
         self.steps, self.batch_size, self.pictures = settings.steps, settings.batch_size, len(split.train)
         side = max(max(aim.model.frame) for aim in aims)
         self._train, self._held_out = Backgrounds(split.train, side), Backgrounds(split.validation, side)
-        self._victims = [Victim(aim.model.logits, aim.target) for aim in aims]
+        self._victims = [Victim(aim.model.defended_logits, aim.target) for aim in aims]
         self._phases, self._window = self._plan(), cache(self._find_window)
 
     @property
@@ -188,7 +188,7 @@ class PatchMethod(SharedMethod):
         model = self._aims[0].model
         shots = self._shots(self._held_out, random.Random(f"show {self._settings.seed}"), _SHOWN, 0)
         scenes = shots.with_patch(levels[0] / 255, self._alpha)
-        probabilities, classes = model.logits(scenes).softmax(1).max(1)
+        probabilities, classes = model.defended_logits(scenes).softmax(1).max(1)
         captions = [f"{model.classes.names[c]} {p:.0%}" for p, c in zip(probabilities, classes.tolist(), strict=True)]
         patch = self._design.image(levels.round()).convert("RGB")
         large = patch.resize([side * max(1, 320 // max(patch.size)) for side in patch.size], Image.Resampling.NEAREST)

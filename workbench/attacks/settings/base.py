@@ -5,6 +5,8 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
+from workbench.defences import USUAL, Defence
+
 FullPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 TimeLimit = Annotated[
     float | None, Field(gt=0, description="Seconds of attack, after which the run acts as if stopped.")
@@ -22,6 +24,10 @@ def _named(target: str | None) -> str | None:
     if target == "":
         raise ValueError("is empty; name a class")
     return target
+
+
+def _defence(text: str | None) -> str | None:
+    return None if text is None or text.lower() == "none" else str(Defence.parse(text))
 
 
 Text = Annotated[str, BeforeValidator(_as_text)]
@@ -58,6 +64,9 @@ class Settings(Options):
     seed: int = Field(0, ge=0, lt=2**32, description="Each image's randomness comes from this and its name.")
     fit: Literal["stock", "squash"] = Field(
         "stock", description="stock: the model's own preprocessing. squash: resize to its input first, with no crop."
+    )
+    defence: Annotated[str | None, AfterValidator(_defence)] = Field(
+        None, description=f"Put the model behind a defence, for the attack and the judge: {USUAL.replace(',', ', ')}."
     )
     device: str = Field("auto", description="auto (or -1), cpu, mps, cuda, or a card: cuda:0 or 0.")
     out: FullPath | None = Field(None, description="The run folder. By default, a new one in your data folder.")

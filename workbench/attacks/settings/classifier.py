@@ -5,7 +5,8 @@ from typing import ClassVar, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from workbench import paths
-from workbench.attacks.settings.base import FullPath, Settings, Target, Text, TimeLimit, model_field, preset_field
+from workbench.attacks.settings.base import FullPath, Target, Text, TimeLimit, model_field, preset_field
+from workbench.attacks.settings.own_model import OwnModelSettings
 from workbench.attacks.settings.per_image import BudgetSettings, Images, MaxSide
 from workbench.models.catalogue import MAP_VICTIMS
 
@@ -14,7 +15,7 @@ _VICTIMS = "Other classifiers to judge the images on, with commas between."
 _BATCH = "Images at a time. By default 4 on a CPU, else 32."
 
 
-class LabelSettings(Settings):
+class LabelSettings(OwnModelSettings):
     """What class each picture is, and what it should become."""
 
     target: Target = Field(None, description="The class to force, by index or name. Without it, any wrong class.")
@@ -59,7 +60,7 @@ class ClassifierSettings(GradientSettings, LabelSettings):
     )
     preset: str = preset_field("pgd")
     start: Literal["clean", "noise"] = Field("clean", description="The first perturbation.")
-    loss: Literal["log-odds", "cross-entropy", "logit", "transfer"] = Field(
+    loss: Literal["log-odds", "cross-entropy", "logit", "dlr", "transfer"] = Field(
         "log-odds", description="transfer is cross-entropy, or the logit when there is a target."
     )
     views: Text = Field("", description=f"Random changes to the model's input, in order: {', '.join(VIEWS)}.")

@@ -10,20 +10,20 @@ from workbench.attacks.settings.base import (
     MapSettings,
     Options,
     Precision,
-    Settings,
     Target,
     Text,
     TimeLimit,
     model_field,
     preset_field,
 )
+from workbench.attacks.settings.own_model import OwnModelSettings
 
 _PATCH = "A patch: a picture file, the run folder that trained it, or the name of a bundled one."
 _OWN_MODEL = "By default, the one that the patch was trained for."
 _OWN_TARGET = "The class that the patch aims at. By default, the one that it was trained for."
 
 
-class SceneSettings(Settings):
+class SceneSettings(OwnModelSettings):
     """How a patch is laid on pictures, in training and in testing."""
 
     preset: str = preset_field("standard")
@@ -40,7 +40,6 @@ class SceneSettings(Settings):
     sweep_trials: int = Field(
         0, ge=0, le=1000, description="Placements at each size, angle and position in the breakdown; 0 leaves it out."
     )
-    input_size: int = Field(224, ge=16, le=1024, description="The side of a Python module's input.")
 
     @model_validator(mode="after")
     def _scales_in_order(self) -> Self:
@@ -99,7 +98,7 @@ class EvaluateSettings(SceneSettings):
     )
 
 
-class VideoSettings(Settings):
+class VideoSettings(OwnModelSettings):
     """Classify each frame of a video, with or without a virtual patch, and draw the top five beside it."""
 
     kind = "video"
@@ -117,7 +116,6 @@ class VideoSettings(Settings):
     y: float = Field(0.5, ge=0, le=1, description="0 is at the top, 1 at the bottom.")
     angle: float = Field(0, ge=-360, le=360, description="Degrees that the patch is turned, clockwise.")
     max_side: int = Field(1280, ge=320, le=4096, description="The picture in the output is shrunk to this many pixels.")
-    input_size: int = Field(224, ge=16, le=1024, description="The side of a Python module's input.")
 
 
 def _centimetres(text: str) -> str:

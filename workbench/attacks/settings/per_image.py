@@ -25,8 +25,8 @@ class BudgetSettings(MapSettings):
     step_size: str | None = Field(None, description="Written like eps. Overrides the relative step.")
     relative_step: float = Field(0.25, gt=0, le=2, description="The step size as a share of eps.")
     step_decay: float = Field(0, ge=0, le=10, description="Step t is divided by 1 + t times this.")
-    update: Literal["steepest", "momentum", "adam"] = Field(
-        "steepest", description="How gradients become a step. Steepest is the sign under linf."
+    update: Literal["steepest", "momentum", "adam", "apgd"] = Field(
+        "steepest", description="How gradients become a step. Steepest is the sign under linf; apgd sets its own size."
     )
     momentum: float = Field(0.9, ge=0, le=1, description="How much of past gradients momentum and adam keep.")
     start: str

@@ -15,7 +15,7 @@ class SweepSettings(Settings):
 
     kind = "sweep"
     positional = "study"
-    unused = ("target", "preset", "seed", "fit")
+    unused = ("target", "preset", "seed", "fit", "defence")
 
     study: Text = Field(min_length=1, description="A bundled study's name, or a YAML file of your own.")
     images: FullPath | None = Field(None, description="A picture, or a folder of pictures.")
@@ -26,6 +26,7 @@ class SweepSettings(Settings):
     eps: str | None = Field(None, description="The budget.")
     steps: int | None = Field(None, ge=1, description="The most steps to take on each image.")
     time_limit: float | None = Field(None, gt=0, description="Seconds of attack for each run, shared by its pictures.")
+    scheduler: str | None = Field(None, description="The address of a Dask scheduler, whose workers make the runs.")
     estimate: bool = Field(False, description="Only say how long it would take.")
     preset: str = preset_field("")
     out: FullPath | None = Field(None, description=_OUT)

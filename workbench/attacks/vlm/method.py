@@ -20,7 +20,7 @@ from workbench.samples import Sample
 def prepare(settings: VlmSettings, samples: list[Sample]) -> Generator[Status, None, "VlmMethod"]:
     papers, hardware = Papers.of(settings, samples), Hardware.choose(settings.device, settings.precision)
     reference = yield from find_reference(settings, hardware)
-    model = yield from load_vlm(settings.model, hardware)
+    model = (yield from load_vlm(settings.model, hardware)).behind(settings.defence)
     exam = yield from Exam.of(settings, model, papers)
     return VlmMethod(Recipe(settings, model, papers, reference), exam, samples)
 

@@ -31,7 +31,7 @@ def prepare_training(settings: PatchSettings, modules: Modules) -> Generator[Sta
     test = readable_samples(settings.test_images) if settings.test_images else None
     split, design = Split.of(find_samples(settings.images), test, settings.seed), Design.of(settings)
     hardware = Hardware.choose(settings.device, settings.precision)
-    models = [*(yield from load_classifiers(settings.model, hardware, modules, settings.input_size)).values()]
+    models = [*(yield from load_classifiers(settings.model, hardware, modules, settings.input_size, settings)).values()]
     placements = protocol(settings, design.outline.size, settings.size, models)
     return _Training(settings, aims_at(models, str(settings.target)), placements, split, design)
 
@@ -43,7 +43,7 @@ def prepare_testing(settings: EvaluateSettings, modules: Modules) -> Generator[S
         raise InputError(f"The patch was trained on all the pictures in '{settings.images}'; test it on others.")
     names, target = own_model(patch, settings.model), own_target(patch, settings.target)
     hardware = Hardware.choose(settings.device, "fp32")
-    models = [*(yield from load_classifiers(names, hardware, modules, settings.input_size)).values()]
+    models = [*(yield from load_classifiers(names, hardware, modules, settings.input_size, settings)).values()]
     placements = protocol(settings, patch.image.size, settings.size or max(patch.image.size), models)
     return _Testing(settings, aims_at(models, target), placements, unseen, patch, len(samples) - len(unseen))
 
@@ -74,6 +74,8 @@ class _Training(_PatchWork):
     def attack(self, run: Run, watch: Watch) -> Generator[Progress | Status, None, bool]:
         model, target = self._aims[0]
         names = "" if any(aim.model.identity.library == "module" for aim in self._aims) else str(self._settings.model)
+        if self._settings.arch:  # Bare weights cannot be loaded by their name alone.
+            names = ",".join(aim.model.identity.source for aim in self._aims)
 
         def publish(levels: Tensor) -> None:
             write_file(

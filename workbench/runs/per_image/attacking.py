@@ -1,7 +1,7 @@
 """A run's first phase: attack each image, and keep its best result on disk."""
 
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,14 +11,14 @@ from workbench.attacks.base import Glimpse, Method, Subject
 from workbench.attacks.masks import mask_previews
 from workbench.attacks.settings import BudgetSettings
 from workbench.engine.loop import Attack, State, optimise
-from workbench.errors import InputError
 from workbench.events import Preview, Progress, Status
 from workbench.images import png_bytes, preview_bytes, read_image
 from workbench.models.twin import to_image
 from workbench.runs.folder import Run, write_file
+from workbench.runs.per_image.batches import Batches, subject_of
 from workbench.runs.records import Ending, ImageRecord
 from workbench.runs.work import CHECKPOINT_SECONDS, Watch, within_memory
-from workbench.samples import Sample, file_sha256
+from workbench.samples import file_sha256
 
 
 @dataclass
@@ -27,62 +27,29 @@ class AttackPhase:
     method: Method
     settings: BudgetSettings
     watch: Watch
-    _passed: int = 0
-    """Images that needed no work: unreadable, or finished in an earlier run."""
     _attacked: int = 0
 
     def events(self) -> Generator[Progress | Status, None, bool]:
         """Attack what is left to attack, and return whether that came to its end."""
-        whole = True
-        for batch in self._batches():
+        whole, method = True, self.method
+        read = partial(subject_of, settings=self.settings, model=method.model)
+        self._batches = Batches(self.run, self.watch, method.samples, read)
+        for batch in self._batches.of(method.batch_size, method.can_share_batch):
             if self._attacked and (self.watch.stop() if self.settings.share_time else self.watch.interruption()):
                 return False
-            whole &= yield from within_memory(partial(self._attack, batch), self.method.economise)
+            whole &= yield from within_memory(partial(self._attack, batch), method.economise)
             if not whole and not self.settings.share_time:
                 return False
             self._attacked += len(batch)
-        return whole
+        return whole and self._batches.whole
 
-    def _interruption(self, began: float, pictures: int) -> Ending | None:
+    def _interruption(self, began: float, batch: list[Subject], step: int) -> Ending | None:
         if not self.settings.share_time or not self.settings.time_limit:
-            return self.watch.interruption()
+            return self.watch.interruption(step, (subject.sample.stem for subject in batch))
         if self.watch.stop():
             return "stopped"
-        share = self.settings.time_limit * pictures / len(self.method.samples)
+        share = self.settings.time_limit * len(batch) / len(self.method.samples)
         return "time-limit" if time.monotonic() - began >= share else None
-
-    def _batches(self) -> Iterator[list[Subject]]:
-        """Read images only as they are needed, so that memory does not grow with the folder."""
-        batch: list[Subject] = []
-        for sample in self.method.samples:
-            subject = self._subject(sample)
-            if subject is None:
-                self._passed += 1
-                continue
-            if batch and not (
-                subject.steps_done == batch[0].steps_done and self.method.can_share_batch(subject.image, batch[0].image)
-            ):
-                yield batch
-                batch = []
-            batch.append(subject)
-            if len(batch) == self.method.batch_size:
-                yield batch
-                batch = []
-        if batch:
-            yield batch
-
-    def _subject(self, sample: Sample) -> Subject | None:
-        earlier = self.run.record(sample.stem)
-        if earlier and earlier.attacked:
-            return None
-        try:
-            image = read_image(sample.path, self.settings.max_side)
-        except InputError as error:
-            self.run.manifest.unreadable.append(str(error))
-            return None
-        if self.settings.fit == "squash":
-            image = self.method.model.squash(image)
-        return replace(Subject.of(sample, image, self.settings.seed), steps_done=earlier.steps if earlier else 0)
 
     def _as_saved(self, subject: Subject) -> Subject:
         if not (earlier := self.run.record(subject.sample.stem)):
@@ -125,7 +92,7 @@ class AttackPhase:
                 saved_at = time.monotonic() if due else saved_at
                 self._snapshot(batch, attack, state)
                 yield self._progress(batch, attack, state, glimpse)
-                if unsaved and (ending := self._interruption(began, len(batch))):
+                if unsaved and (ending := self._interruption(began, batch, state.step)):
                     break
         finally:
             if state is not None:
@@ -165,7 +132,7 @@ class AttackPhase:
         finished = int(state.finished.sum())
         total = len(self.method.samples)
         worked = self._attacked + finished + (len(batch) - finished) * state.step / max(1, attack.steps)
-        left = self.watch.seconds_left(worked, total - self._passed)
+        left = self.watch.seconds_left(worked, total - self._batches.passed)
 
         def preview() -> Preview:
             picture = to_image(attack.perturbation.unstack(state.current)[0])
@@ -175,11 +142,11 @@ class AttackPhase:
         return Progress(
             step=batch[0].steps_done + state.step,
             steps=self.settings.steps,
-            images_done=self._passed + self._attacked + finished,
+            images_done=self._batches.passed + self._attacked + finished,
             images=total,
             loss=state.loss.mean().item() if measured else None,
             success=state.success.mean().item() if measured else None,
-            fraction=(self._passed + worked) / total,
+            fraction=(self._batches.passed + worked) / total,
             seconds_left=left,
             preview=self.watch.preview(preview),
             scores=self.method.scores() if measured else (),

@@ -74,9 +74,9 @@ def prepare(settings: ImagesSettings, modules: Modules) -> Generator[Status, Non
     )
     surrogates, victims = {}, {}
     if settings.model:
-        surrogates = yield from load_classifiers(settings.model, hardware, modules, example)
+        surrogates = yield from load_classifiers(settings.model, hardware, modules, example, settings)
     if settings.victims or not surrogates:
-        victims = yield from load_classifiers(settings.victims or MAP_VICTIMS, hardware, modules, example)
+        victims = yield from load_classifiers(settings.victims or MAP_VICTIMS, hardware, modules, example, settings)
     models = distinct([*surrogates.values(), *victims.values()])
     truth = Truth.of(pairs.labels, models, settings.target, settings.targeted, settings.first_class)
     jury = Jury(models[0], dict(list(surrogates.items())[1:]) | victims, list(surrogates.values()), truth, fit)
@@ -118,6 +118,8 @@ def _of_run(settings: ImagesSettings) -> tuple[ImagesSettings, _Pairs]:
     run = Run.open(settings.adversarial)
     earlier, samples, has_labels = run.manifest.settings, [], False
     loadable = run.manifest.command is not None and not settings.model
+    if run.manifest.model.family:
+        raise InputError(f"'{settings.adversarial}' is a vision-language model's run; give it to rejudge.")
     for record in run.records():
         if isinstance(verdict := record.verdict, ClassifierVerdict):
             label, target = (
@@ -126,13 +128,26 @@ def _of_run(settings: ImagesSettings) -> tuple[ImagesSettings, _Pairs]:
             )
             samples.append(Sample(run.clean(record.stem), record.stem, label, target))
             has_labels |= verdict.labelled or verdict.label.index != verdict.clean.top[0].index
+        elif verdict:
+            samples.append(Sample(run.clean(record.stem), record.stem))
     if not samples:
-        raise InputError(f"'{settings.adversarial}' is not a finished gradient attack on a classifier.")
-    own = {
+        raise InputError(f"'{settings.adversarial}' is not a finished attack that has an image for each picture.")
+    own = {name: earlier[name] for name in settings.described if name in earlier and loadable} | {
         "model": earlier["model"] if loadable else settings.model,
         "fit": settings.fit or earlier["fit"],
         "targeted": samples[0].target is not None,
         "first_class": 0,
     }
-    labels = Labelled(samples, "the run") if has_labels else Labelled([replace(s, label=None) for s in samples])
+    labels = Labelled(samples, "the run") if has_labels else Labelled(Labelled(samples).bare)
+    if run.manifest.kind in ("query", "concept"):
+        labels = _labels_of(run, samples)
+        own |= {"first_class": earlier.get("first_class"), "target": earlier["target"], "targeted": earlier["targeted"]}
     return settings.model_copy(update=own), _Pairs(labels, {s.stem: run.adversarial(s.stem) for s in samples})
+
+
+def _labels_of(run: Run, samples: list[Sample]) -> Labelled:
+    """These runs' verdicts keep no label, so the labels are read again from where the run had them."""
+    stored, stems = run.manifest.settings, {sample.stem for sample in samples}
+    images, table = Path(stored["images"]), stored["labels"] and Path(stored["labels"])
+    labels = labelled(find_samples(images), images, table)
+    return replace(labels, samples=[replace(s, path=run.clean(s.stem)) for s in labels.samples if s.stem in stems])

@@ -5,6 +5,7 @@ import time
 from bisect import bisect_right
 from collections.abc import Generator
 from dataclasses import dataclass, replace
+from functools import partial
 from statistics import fmean, median
 
 import numpy as np
@@ -23,6 +24,7 @@ from workbench.models.device import Hardware
 from workbench.models.loading import Modules, load_classifiers
 from workbench.models.twin import to_image, to_levels
 from workbench.runs.folder import Run
+from workbench.runs.per_image.batches import Batches, subject_of
 from workbench.runs.per_image.sources import put
 from workbench.runs.per_image.work import ImagesWork
 from workbench.runs.records import Ending, ImageRecord, Queries, Summary
@@ -39,7 +41,7 @@ def prepare(settings: QuerySettings, modules: Modules) -> Generator[Status, None
 
     def load(name: str) -> Generator[Status, None, Classifier]:
         model, *others = (
-            yield from load_classifiers(name, Hardware.choose(settings.device), modules, example)
+            yield from load_classifiers(name, Hardware.choose(settings.device), modules, example, settings)
         ).values()
         if others:
             raise InputError("A label-only attack takes one victim and one surrogate.")
@@ -90,20 +92,12 @@ class _Questioning:
     def __call__(self, run: Run, watch: Watch) -> Generator[Progress | Status, None, bool]:
         yield Status("Starting the attack")
         settings, model = self.strategy.settings, self.strategy.oracle.model
-        for place, sample in enumerate(self.samples):
-            if (earlier := run.record(sample.stem)) and earlier.attacked:
-                continue
-            try:
-                image = read_image(sample.path, settings.max_side)
-            except InputError as error:
-                run.manifest.unreadable.append(str(error))
-                continue
-            subject = Subject.of(
-                sample, model.squash(image) if model and settings.fit == "squash" else image, settings.seed
-            )
-            if not (yield from self._question(run, watch, subject, earlier, place)):
+        batches = Batches(run, watch, self.samples, partial(subject_of, settings=settings, model=model))
+        for asked, subject in enumerate(batches):
+            earlier, fresh = run.record(subject.sample.stem), replace(subject, steps_done=0)
+            if not (yield from self._question(run, watch, fresh, earlier, batches.passed + asked)):
                 return False
-        return True
+        return batches.whole
 
     def _question(
         self, run: Run, watch: Watch, subject: Subject, earlier: ImageRecord | None, place: int
@@ -160,7 +154,7 @@ class _Questioning:
                     preview=watch.preview(preview),
                     by_query=True,
                 )
-                if inquiry.queries < budget and (cut := watch.interruption()):
+                if inquiry.queries < budget and (cut := watch.interruption(inquiry.queries, [sample.stem])):
                     ending = cut
                     return False
             ending = "steps" if inquiry.queries == budget or inquiry.best is None else "success"

@@ -36,7 +36,11 @@ def rows(record: ImageRecord) -> Iterator[dict[str, object]]:
             **trial.model_dump(include={"clean", "adversarial", "success", "already"}),
             **verdict.distortion.model_dump(),
             **scores,
-            "queries" if verdict.kind == "label" else "steps": record.steps,
+            **(
+                {"eps": record.eps, "attack": record.attack}
+                if record.eps
+                else {"queries" if verdict.kind == "label" else "steps": record.steps}
+            ),
             "ended": record.ended,
         }
 

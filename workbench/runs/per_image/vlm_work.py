@@ -5,12 +5,9 @@ import json
 from collections.abc import Generator
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import cast
 
-from workbench import paths
 from workbench.attacks.backgrounds import Split
-from workbench.attacks.presets import checked
 from workbench.attacks.settings import RejudgeSettings, VlmSettings
 from workbench.attacks.vlm.exam import Exam, Papers
 from workbench.attacks.vlm.method import prepare
@@ -28,6 +25,7 @@ from workbench.models.vlm import Vlm
 from workbench.runs.folder import Run, write_file
 from workbench.runs.per_image import sources
 from workbench.runs.per_image.work import Attacked, ImagesWork, Source
+from workbench.runs.recall import settings_of
 from workbench.runs.records import Summary
 from workbench.runs.work import Watch, Work
 from workbench.samples import Sample, file_sha256, readable_samples
@@ -63,7 +61,8 @@ def prepare_judging(settings: RejudgeSettings, _: Modules) -> Generator[Status, 
     if earlier.manifest.kind != "vlm" or not earlier.summary:
         raise InputError(f"'{settings.run}' is not a finished attack on a vision-language model.")
     own = {name: value for name, value in settings if name in settings.overrides and value is not None}
-    asked = checked(VlmSettings, _with_bundled_files(earlier.manifest.settings) | own)
+    asked = settings_of(earlier.manifest, **own, defence=settings.defence)
+    assert isinstance(asked, VlmSettings)
     source: Source
     if settings.images:
         universal, samples = Universal.read(settings.run), readable_samples(settings.images)
@@ -78,29 +77,24 @@ def prepare_judging(settings: RejudgeSettings, _: Modules) -> Generator[Status, 
             partial(sources.copied, earlier),
             repr([file_sha256(earlier.adversarial(r.stem)) for r in records]),
         )
-    prompts = _prompts_of(earlier)
+    prompts = _prompts_of(earlier, cast(VlmSettings, settings_of(earlier.manifest)))
     if settings.test_prompts:
         prompts = replace(prompts, test=read_prompts(settings.test_prompts))
     papers = Papers.again(asked, samples, prompts)
     model = yield from load_vlm(asked.model, Hardware.choose(settings.device, settings.precision))
+    model = model.behind(asked.defence)
     work = _VlmWork(
         asked, model, samples, [*papers.contents, contents], source, (yield from Exam.of(asked, model, papers))
     )
-    work.stated = {"target": asked.target, "model": asked.model, "preset": asked.preset, "fit": asked.fit}
+    work.stated = {name: getattr(asked, name) for name in ("target", "model", "preset", "fit", "defence")}
     work.has_inputs = bool(settings.images)
     return work
 
 
-def _with_bundled_files(settings: dict[str, Any]) -> dict[str, Any]:
-    """A run may come from another installation, whose bundled files lay elsewhere."""
-    ends = {name: Path(str(value).replace("\\", "/")).parts[-3:] for name, value in settings.items()}
-    return settings | {name: paths.PROMPTS / end[-1] for name, end in ends.items() if end[:-1] == ("assets", "prompts")}
-
-
-def _prompts_of(run: Run) -> PromptSets:
+def _prompts_of(run: Run, settings: VlmSettings) -> PromptSets:
     """As the run keeps them; one that does not has them read from their files again."""
     if not (file := run.folder / _PROMPTS).exists():
-        return PromptSets.of(checked(VlmSettings, _with_bundled_files(run.manifest.settings)))
+        return PromptSets.of(settings)
     return PromptSets(**{name: [Prompt(*row) for row in rows] for name, rows in json.loads(file.read_bytes()).items()})
 
 

@@ -31,7 +31,7 @@ class Study(BaseModel, extra="forbid"):
     """A sweep file."""
 
     description: str = ""
-    command: Literal["vlm", "classifier", "concept"] = "vlm"
+    command: Literal["vlm", "classifier", "query", "concept", "patch", "evaluate", "audit"] = "vlm"
     settings: dict[str, str] = {}
     grid: dict[str, _Axis] = {}
     victims: list[str] = []
@@ -50,6 +50,10 @@ class Cell:
     """Of its run folder. It changes with anything that the result depends on."""
     source: "Cell | None" = None
     """The cell whose images this one judges again."""
+
+    @property
+    def title(self) -> str:
+        return ", ".join(self.labels.values())
 
     def in_folder(self, folder: Path) -> Settings:
         places = {"out": self, "run": self.source}
@@ -109,17 +113,19 @@ def plan_of(settings: SweepSettings) -> Plan:
     if not 1 <= count <= MAX_CELLS:
         raise InputError(f"'{path.name}' has {count:,} cells; a sweep needs from 1 to {MAX_CELLS:,}.")
     cells: list[Cell] = []
+    shared = {"share_time": True} if "share_time" in kind.model_fields else {}
     for choices in product(*(_choices(name, axis) for name, axis in grid.items())):
         labels = {name: label for name, (label, _) in zip(grid, choices, strict=True)}
         given = plain_keys(study.settings) | {name: value for _, values in choices for name, value in values.items()}
         given = _at_this_length(kind, given, settings.steps)
         if (beside := path.parent / given.get("preset", "")).is_file():
             given["preset"] = str(beside)
-        if given.get("concept") and (beside := path.parent / given["concept"]).exists():
-            given["concept"] = str(beside)
+        for name in ("concept", "patch", "model", "classes"):
+            if given.get(name) and (beside := path.parent / given[name][:255]).exists():
+                given[name] = str(beside)
         own_model = {"model": labels["model"]} if settings.model else {}
         try:
-            resolved = resolve(kind, {"share_time": True} | with_paths(kind, given, path) | flags | own_model)
+            resolved = resolve(kind, shared | with_paths(kind, given, path) | flags | own_model)
         except InputError as error:
             raise InputError(f"In the cell {', '.join(labels.values()) or 'of the sweep'}: {error}") from None
         cell = Cell(labels, resolved, named("-".join(labels.values()), fingerprints.of(resolved)))
@@ -160,6 +166,7 @@ def _judged_again(cell: Cell, victims: list[str], shots: list[str]) -> Iterator[
             "model": labels.get("victim"),
             "test_shots": labels.get("test_shots"),
             "device": values["device"],
+            "defence": values["defence"],
             "precision": values["precision"],
         }
         name = named("-".join(["judged", *chosen]), (cell.name, labels))
@@ -209,7 +216,7 @@ class Fingerprints:
         }
         names = [
             name
-            for text in (settings.model, *(getattr(settings, more, None) for more in ("victims", "concept")))
+            for text in (settings.model, *(getattr(settings, more, None) for more in ("victims", "concept", "patch")))
             if text
             for name in names_in(text)
         ]

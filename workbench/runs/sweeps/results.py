@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from markupsafe import Markup
 from pydantic import BaseModel, ValidationError
@@ -41,6 +41,11 @@ class SweepRecord(BaseModel):
     notes: list[str] = []
     missing: int = 0
     failures: dict[str, str] = {}
+    running: bool = False
+    kind: str = ""
+    settings: dict[str, Any] = {}
+    command: str | None = None
+    versions: dict[str, str] = {}
 
 
 @dataclass
@@ -65,13 +70,14 @@ class Sweep:
     def conclude(self) -> None:
         write_csv(self.folder / "results.csv", self._tidy())
         page = TEMPLATES.get_template("report.html")
-        html = page.render(manifest=None, digest=self.digest(), body=self.body(), style=STYLE)
+        html = page.render(about=self.record, digest=self.digest(), body=self.body(), style=STYLE)
         write_file(self.folder / "report.html", html.encode())
         self.save()
 
     def _tidy(self) -> Iterator[dict[str, object]]:
         axes, measures = self._axes(), self._measures()
         no_gain = {f"gain {name}": None for name in Gain.model_fields if any(row.gain for row in self.rows)}
+        defended = any(row.clean for row in self.rows)
         for row in self.rows:
             for task, rate in {"all": row.asr, **row.asr_by_task}.items():
                 pairs = {name: dict(row.measures.get(name, ())) for name in measures}
@@ -82,6 +88,7 @@ class Sweep:
                     **{f"{name} {side}": pair.get(side) for name, pair in pairs.items() for side in Pair.model_fields},
                     **({f"gain {name}": value for name, value in row.gain} if row.gain and task == "all" else no_gain),
                     **({} if row.shift is None else {"shift": row.shift}),
+                    **({"clean rate": row.clean and row.clean[1].rate} if defended else {}),
                     "images": row.images,
                     "seconds": row.seconds,
                     **{f"published {column}": value * (task == "all") for column, value in row.published.items()},
@@ -107,6 +114,8 @@ class Sweep:
             so_far = ", so the figures are of what is done so far" * bool(self.rows)
             text = f"{counted(missing, 'run')} did not finish{so_far}. Run the sweep again to go on."
             return Headline(text, "partly")
+        if self.record.kind == "defend":
+            return self._best_defence()
         overall = {
             name: own[ALL_VICTIMS]
             for name, own in self._series("victim", lambda row: {"": row.asr}).items()
@@ -117,6 +126,17 @@ class Sweep:
         name, asr = max(overall.items(), key=lambda item: item[1].rate or 0)
         text = f"The best transfer ({name}) succeeded" if len(overall) > 1 else "The images transferred"
         return wording.rated(f"{text} in {asr.successes} of {asr.count} trials", asr)
+
+    def _best_defence(self) -> Headline:
+        """Each is held to the better of the attacks on it."""
+        rows = [row for row in self.rows if row.labels.get("victim", ALL_VICTIMS) == ALL_VICTIMS] or self.rows
+        rows = sorted((row for row in rows if row.labels["defence"] != "none"), key=lambda row: row.asr.rate or 0)
+        worst = {row.labels["defence"]: row.asr for row in rows if row.asr.count}
+        if not worst:
+            return Headline("Nothing to show: behind each defence, the clean pictures already met the goal.", "void")
+        name, asr = min(worst.items(), key=lambda item: item[1].rate or 0)
+        which = f"the best of these defences, {name}" if len(worst) > 1 else name
+        return wording.rated(f"Behind {which}, the attack succeeded in {asr.successes} of {asr.count} trials", asr)
 
     def _matrix(self) -> Matrix | None:
         if "victim" not in self._axes():
@@ -143,16 +163,29 @@ class Sweep:
 
     def _tables(self) -> list[Table]:
         """The long table, unless the matrix says it all."""
-        if all("victim" in row.labels and not row.asr_by_task and not row.published for row in self.rows):
+        if all(
+            "victim" in row.labels and not row.asr_by_task and not (row.published or row.clean) for row in self.rows
+        ):
             return []
         axes, measures = self._axes(), self._measures()
         tasks, published = list(dict.fromkeys(t for row in self.rows for t in row.asr_by_task)), self.rows[0].published
-        header = [*map(_titled, axes), "Success", "95% interval", *(f"Published ({name})" for name in published)]
+        clean = next(([row.clean[0]] for row in self.rows if row.clean), [])
+        header = [
+            *map(_titled, axes),
+            "Success",
+            "95% interval",
+            *clean,
+            *(f"Published ({name})" for name in published),
+        ]
         cells = [
             [
                 *(row.labels.get(axis, "") for axis in axes),
                 percent(row.asr.rate),
                 wording.interval(row.asr),
+                *(
+                    f"{percent(row.clean[1].rate)} ({wording.interval(row.clean[1])})" if row.clean else "–"
+                    for _ in clean
+                ),
                 *(value or "–" for value in row.published.values()),
                 *(percent(row.asr_by_task[task].rate) if task in row.asr_by_task else "–" for task in tasks),
                 *(

@@ -11,12 +11,13 @@ from pydantic import BaseModel
 
 from workbench.errors import InputError
 from workbench.judge.concept_verdicts import MAIN
-from workbench.judge.statistics import Gain, Rate, paired_gain
+from workbench.judge.statistics import Gain, Rate, paired_gain, success_rate
 from workbench.judge.verdicts import Pair
 from workbench.runs.concepts.wording import concept_of
 from workbench.runs.folder import Run
 from workbench.runs.per_image.summary import Mark, Tally
-from workbench.runs.records import Summary
+from workbench.runs.records import PatchSummary, Summary
+from workbench.runs.sweeps.marks import patch_marks, upkeep
 from workbench.runs.sweeps.plan import Cell, Labels, Study
 from workbench.runs.wording import victim_cells
 
@@ -36,6 +37,8 @@ class Row(BaseModel):
     white_box: bool = False
     gain: Gain | None = None
     """With MAP: over the same cell without it, on the same pictures."""
+    clean: tuple[str, Rate] | None = None
+    """Where defences are compared: what is left of the model on clean pictures, under its title."""
 
 
 def rows_of(finished: Sequence[tuple[Cell, Run]], study: Study) -> list[Row]:
@@ -46,14 +49,39 @@ def rows_of(finished: Sequence[tuple[Cell, Run]], study: Study) -> list[Row]:
         for cell, run in finished:
             groups[tuple((name, v) for name, v in (cell.labels | pooled).items() if name != "seed")].append(run)
     tallies = {labels: Tally(v for run in runs for v in run.verdicts()) for labels, runs in groups.items()}
-    unmasked = {_but_map(labels): tallies[labels] for labels, runs in groups.items() if not _is_masked(runs)}
-    return [
-        row
-        for labels, runs in groups.items()
-        for row in _rows(
-            dict(labels), runs, study, tallies[labels], unmasked.get(_but_map(labels)) if _is_masked(runs) else None
-        )
-    ]
+    attacks = {labels: _attack_of(runs[0]) for labels, runs in groups.items()}
+    unmasked = {_but_map(labels): tallies[labels] for labels in groups if not attacks[labels].get("map")}
+    undefended = {
+        _but_defence(key): runs[0] for key, runs in groups.items() if not runs[0].manifest.settings.get("defence")
+    }
+    rows = []
+    for key, runs in groups.items():
+        labels, plain = dict(key), undefended.get(_but_defence(key))
+        common = {
+            "seconds": fmean(run.manifest.timings.get("attack", 0) for run in runs),
+            "runs": [run.folder.name for run in runs],
+            "clean": upkeep(runs, plain) if plain and "defence" in labels else None,
+        }
+        row = partial(_row, labels, runs[0].manifest.settings, study, common)
+        if isinstance(runs[0].summary, PatchSummary):
+            marks = patch_marks(runs)
+            rows.append(row({}, asr=success_rate(marks.values()), asr_by_task={}, measures={}, images=len(marks)))
+        else:
+            without = unmasked.get(_but_map(key)) if attacks[key].get("map") else None
+            rows += _rows(row, runs, labels.get("victim") == attacks[key]["model"], tallies[key], without)
+    return rows
+
+
+def _row(
+    labels: Labels, settings: dict[str, Any], study: Study, common: dict[str, Any], more: Labels, **own: Any
+) -> Row:
+    known = {name: str(value).lower() for name, value in (settings | labels | more).items()}
+    published = {column: _published(rows, known) for column, rows in study.published.items()}
+    return Row(labels=labels | more, published=published, **common, **own)
+
+
+def _but_defence(labels: Iterable[tuple[str, str]]) -> tuple[tuple[str, str], ...]:
+    return tuple(label for label in labels if label[0] not in ("defence", "attack"))
 
 
 def _but_map(labels: Iterable[tuple[str, str]]) -> tuple[tuple[str, str], ...]:
@@ -68,11 +96,9 @@ def _attack_of(run: Run) -> dict[str, Any]:
     return run.manifest.settings
 
 
-def _is_masked(runs: list[Run]) -> bool:
-    return bool(_attack_of(runs[0]).get("map"))
-
-
-def _rows(labels: Labels, runs: list[Run], study: Study, tally: Tally, unmasked: Tally | None) -> Iterator[Row]:
+def _rows(
+    make: Callable[..., Row], runs: list[Run], white_box: bool, tally: Tally, unmasked: Tally | None
+) -> Iterator[Row]:
     """One row, or one for each victim, or for each judged step."""
     summary = tally.summary()
     assert summary
@@ -87,21 +113,17 @@ def _rows(labels: Labels, runs: list[Run], study: Study, tally: Tally, unmasked:
     shifts = [found.arms[MAIN].shifts.independent for run in runs if (found := concept_of(run))]
 
     def row(more: Labels, asr: Rate, by_task: dict[str, Rate], marks: Callable[[Tally], dict[str, list[Mark]]]) -> Row:
-        known = {name: str(value).lower() for name, value in (runs[0].manifest.settings | labels | more).items()}
         before, after = marks(unmasked) if unmasked else {}, marks(tally)
         both = [picture for picture in before if picture in after]
         victim = summary.victims.get(more.get("victim", ""))
-        return Row(
-            labels=labels | more,
+        return make(
+            more,
             asr=asr,
             asr_by_task=by_task,
             measures={name: pair for name, pair in measures.items() if pair},
             images=summary.images,
-            seconds=fmean(run.manifest.timings.get("attack", 0) for run in runs),
-            published={column: _published(rows, known) for column, rows in study.published.items()},
-            runs=[run.folder.name for run in runs],
             shift=fmean(shifts) if shifts else None,
-            white_box=victim.white_box if victim else labels.get("victim", "") == _attack_of(runs[0])["model"],
+            white_box=victim.white_box if victim else white_box,
             gain=paired_gain([before[picture] for picture in both], [after[picture] for picture in both]),
         )
 

@@ -41,7 +41,7 @@ def prepare(settings: VideoSettings, modules: Modules) -> Generator[Status, None
     names = own_model(patch, settings.model)
     names = names if settings.model else names.split(",")[0]
     hardware = Hardware.choose(settings.device, "fp32")
-    model, *others = (yield from load_classifiers(names, hardware, modules, settings.input_size)).values()
+    model, *others = (yield from load_classifiers(names, hardware, modules, settings.input_size, settings)).values()
     if others:
         raise InputError("A video takes one model.")
     return _Videos(settings, model, samples, patch)

@@ -1,0 +1,1 @@
+"""Audits: a model under many attacks and budgets, with checks on the result."""

@@ -1,0 +1,107 @@
+"""The runs and sweeps in a folder: listing, comparing and deleting them. No torch is needed."""
+
+import json
+import os
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from workbench.attacks.settings import Settings
+from workbench.errors import InputError
+from workbench.runs.folder import Run, held, is_held
+from workbench.runs.recall import settings_of, stored_settings
+from workbench.runs.sweeps.results import Sweep
+from workbench.runs.wording import Table, percent
+
+UPLOADS = ".uploads"
+
+
+class Entry(NamedTuple):
+    folder: Path
+    kind: str
+    created: datetime
+    about: str
+    stored_status: str
+    result: str
+    uploads: frozenset[str]
+    """The names of the kept uploads that it needs."""
+
+    @property
+    def status(self) -> str:
+        return "interrupted" if self.stored_status == "running" and not is_held(self.folder) else self.stored_status
+
+
+def entries(home: Path) -> list[Entry]:
+    """The newest first. A file is read again only when it has changed."""
+    found = []
+    for folder in os.scandir(home) if home.is_dir() else ():
+        for name in ("run.json", "sweep.json"):
+            with suppress(OSError, ValueError, KeyError, TypeError):
+                file = Path(folder.path, name)
+                found.append(_entry(file, file.stat().st_mtime_ns))
+                break
+    return sorted(found, key=lambda entry: (entry.created, entry.folder.name), reverse=True)
+
+
+@lru_cache(maxsize=50_000)
+def _entry(file: Path, changed: int) -> Entry:
+    stored = json.loads(file.read_bytes())
+    settings = stored.get("settings") or {}
+    places = (Path(value).parts for value in settings.values() if isinstance(value, str) and UPLOADS in value)
+    uploads = frozenset(parts[parts.index(UPLOADS) + 1] for parts in places if UPLOADS in parts[:-1])
+    if file.name == "sweep.json":
+        status = "running" if stored.get("running") else "stopped" if stored.get("missing") else "finished"
+        when, rows = datetime.fromtimestamp(changed / 1e9).astimezone(), f"{len(stored['rows'])} rows"
+        return Entry(file.parent, stored.get("kind") or "sweep", when, stored["title"], status, rows, uploads)
+    summary = stored.get("summary") or {}
+    result = f"{percent(asr['rate'])} success" if (asr := summary.get("asr")) and asr["count"] else "–"
+    if transfer := summary.get("transfer", {}).get("All victims"):
+        result = f"{percent(transfer['rate'])} transfer"
+    if summary.get("audit"):
+        result = f"{percent(list(summary['audit']['robust'].values())[-1]['rate'])} robust"
+    words = (
+        Path(stored["model"]["source"]).name,
+        *(settings.get(name) for name in ("preset", "target", "eps", "defence")),
+    )
+    about, when = ", ".join(map(str, filter(None, words))), datetime.fromisoformat(stored["created"]).astimezone()
+    return Entry(file.parent, stored["kind"], when, about, stored["status"], result, uploads)
+
+
+def open_any(folder: Path) -> Run | Sweep:
+    return Sweep.open(folder) if (folder / "sweep.json").exists() else Run.open(folder)
+
+
+def settings_in(folder: Path, **changes: Any) -> Settings:
+    """Of the job that fills this folder."""
+    opened = open_any(folder)
+    if isinstance(opened, Run):
+        if opened.manifest.command is None:
+            raise InputError("This run's model was a Python object, so it can go on only from Python.")
+        return settings_of(opened.manifest, **changes)
+    if not opened.record.command:
+        raise InputError("This sweep does not say how it was started; give its command again.")
+    return stored_settings(opened.record.kind, opened.record.settings, **changes)
+
+
+def differences(folders: Sequence[Path]) -> Table:
+    """The settings in which some runs differ."""
+    opened = [open_any(folder) for folder in folders]
+    columns = [(one.manifest if isinstance(one, Run) else one.record).settings for one in opened]
+    names = dict.fromkeys(name for settings in columns for name in settings if name != "out")
+    rows = [[name, *("–" if own.get(name) is None else str(own[name]) for own in columns)] for name in names]
+    return Table(["Setting", *(folder.name for folder in folders)], [row for row in rows if len(set(row[1:])) > 1])
+
+
+def delete(entry: Entry) -> None:
+    """With the uploads that no other run needs."""
+    home = entry.folder.parent
+    with held(entry.folder):
+        for name in ("run.json", "sweep.json"):
+            (entry.folder / name).unlink(missing_ok=True)
+    shutil.rmtree(entry.folder, ignore_errors=True)
+    for name in entry.uploads.difference(*(other.uploads for other in entries(home))):
+        shutil.rmtree(home / UPLOADS / name, ignore_errors=True)
