@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 import workbench
+import workbench.runs.tasks  # Neither tool is timed while it is imported.
 from benchmarks.common import describe, labelled_photos, parser, print_table, subset
 from workbench.images import read_image
 from workbench.models.device import Hardware
