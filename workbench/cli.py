@@ -25,6 +25,7 @@ from workbench.attacks.settings import (
     VlmSettings,
 )
 from workbench.attacks.settings.base import Options
+from workbench.attacks.settings.serving import DeploySettings, ServeSettings
 from workbench.errors import InputError, did_you_mean, explain, out_of_memory
 from workbench.models import catalogue
 from workbench.version import __version__
@@ -54,7 +55,8 @@ _MAIN = (
     "scheduler",
     "out",
 )
-_COMMANDS: dict[str, type[Options]] = {**TASKS, SheetSettings.kind: SheetSettings, ApplySettings.kind: ApplySettings}
+_OPTIONS: list[type[Options]] = [ServeSettings, *TASKS.values(), SheetSettings, ApplySettings, DeploySettings]
+_COMMANDS = {options.kind: options for options in _OPTIONS}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -80,9 +82,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _perform(command: str, given: dict[str, Any]) -> int:
     if command == "ui":
-        from workbench.ui.page import serve
+        from workbench.ui.server import serve
 
-        serve(**given)
+        serve(checked(ServeSettings, given))
+    elif command == "deploy":
+        deploying = checked(DeploySettings, given)
+        from workbench.hosting.space import deploy
+
+        print(deploy(deploying))
     elif issubclass(kind := _COMMANDS[command], Settings):
         targets = given.pop("targets_file", None)
         settings = resolve(*routed(kind, given))
@@ -108,8 +115,8 @@ def _parse(arguments: list[str]) -> tuple[str, dict[str, Any]]:
     if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("-h", "--help", "--version")):
         arguments = ["ui", *arguments]
     command = arguments[0]
-    if not command.startswith("-") and command not in ("ui", *_COMMANDS):
-        raise InputError(f"There is no command '{command}'{did_you_mean(command, ['ui', *_COMMANDS])}")
+    if not command.startswith("-") and command not in _COMMANDS:
+        raise InputError(f"There is no command '{command}'{did_you_mean(command, _COMMANDS)}")
     settings = _COMMANDS.get(command)
     parsed, unknown = _parser().parse_known_args(arguments)
     given = vars(parsed)
@@ -121,7 +128,7 @@ def _parse(arguments: list[str]) -> tuple[str, dict[str, Any]]:
     if settings and settings.positional and settings.positional not in given and unknown and unknown[0][:1] != "-":
         given[settings.positional] = unknown.pop(0)
     if unknown:
-        flags = [field.flag for field in fields_of(settings)] if settings else ["--host", "--port"]
+        flags = [field.flag for field in fields_of(settings)] if settings else []
         word = unknown[0].partition("=")[0]
         if not word.startswith("-"):
             raise InputError(f"'{word}' belongs to no flag; put quotes around a value that has spaces.")
@@ -133,11 +140,10 @@ def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="workbench", description="Test vision models against adversarial images.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    page = commands.add_parser("ui", help="Serve the page (the default).", allow_abbrev=False)
-    page.add_argument("--host", default="127.0.0.1", help="The address to listen on (default 127.0.0.1).")
-    page.add_argument("--port", type=int, help="By default, the first free one from 7860.")
     for kind, settings in _COMMANDS.items():
         first = (settings.positional or "").upper() or "[--images PATH] [--model MODEL] [--target TARGET]"
+        if settings is ServeSettings:
+            first = "[--host HOST] [--port N]"
         if settings is TransferSettings:
             first = "[RUNS | --images PATH --surrogates MODELS] [--victims MODELS]"
         command = commands.add_parser(
@@ -165,7 +171,11 @@ def _flag(field: SettingField) -> dict[str, Any]:
     """Values stay text here: the settings check them, in the same words for every caller."""
     if field.type is bool:
         return {"action": argparse.BooleanOptionalAction, "help": field.help}
-    shown = field.name in (*_MAIN, "sizes", "paper") and isinstance(field.default, str | int) and field.default
+    if field.name == "include":
+        return {"action": "append", "metavar": "RUN", "help": field.help}
+    shown = (
+        field.name in (*_MAIN, "sizes", "paper", "hardware") and isinstance(field.default, str | int) and field.default
+    )
     metavar = "|".join(field.choices) or {Path: "PATH", int: "N", float: "X"}.get(field.type)
     return {
         "metavar": metavar,

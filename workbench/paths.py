@@ -5,9 +5,9 @@ from pathlib import Path
 
 from platformdirs import user_cache_path, user_data_path
 
-_PACKAGE = Path(__file__).parent
+PACKAGE = Path(__file__).parent
 # A wheel carries these folders inside the package; a checkout has them beside it.
-_ROOT = _PACKAGE if (_PACKAGE / "assets").is_dir() else _PACKAGE.parent
+_ROOT = PACKAGE if (PACKAGE / "assets").is_dir() else PACKAGE.parent
 
 PRESETS = _ROOT / "presets"
 STUDIES = PRESETS / "studies"

@@ -36,6 +36,7 @@ class Video:
     rate: Fraction
     seconds: float | None
     frames: Iterator[Frame]
+    pixels: int
 
 
 @contextmanager
@@ -50,7 +51,7 @@ def read_video(path: Path) -> Iterator[Video]:
         if stream.width * stream.height > MAX_MEGAPIXELS * 10**6 or (seconds or 0) > MAX_HOURS * 3600:
             raise Unreadable(f"'{path.name}' is past the limit of {MAX_MEGAPIXELS} megapixels or {MAX_HOURS} hours.")
         rate = stream.average_rate or stream.guessed_rate or Fraction(30)
-        yield Video(rate, seconds, _frames(path, container, stream, rate))
+        yield Video(rate, seconds, _frames(path, container, stream, rate), stream.width * stream.height)
 
 
 @contextmanager

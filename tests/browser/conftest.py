@@ -1,18 +1,13 @@
 """A real server and a real Chromium."""
 
 import os
-import re
-import subprocess
-import sys
-from pathlib import Path
-from types import SimpleNamespace
 
-import psutil
 import pytest
 from playwright.sync_api import Error, expect, sync_playwright
 from support import CAT
 
 from benchmarks.fake_camera import camera_flags, chromium
+from benchmarks.serving import serving
 from workbench.images import read_image
 from workbench.patches import read_patch
 from workbench.placement import Placement, paste
@@ -48,15 +43,8 @@ def browser(playwright, tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def server(browser):
-    with subprocess.Popen(
-        [sys.executable, Path(__file__).parents[2] / "app.py"], stdout=subprocess.PIPE, text=True
-    ) as app:
-        address = re.search(r"http://\S+", app.stdout.readline())
-        assert address, "the server did not start"
-        process = psutil.Process(app.pid)
-        yield SimpleNamespace(address=address[0], process=process)
-        for member in (*process.children(), process):
-            member.kill()
+    with serving() as server:
+        yield server
 
 
 @pytest.fixture
@@ -64,7 +52,7 @@ def visit(browser, server):
     """Open a tab of the page as a new visitor. No page may raise an error or ask anything of another host."""
     contexts, problems = [], []
 
-    def open_tab(kind, camera=True, browser=browser):
+    def open_tab(kind, camera=True, browser=browser, server=server):
         contexts.append(browser.new_context(viewport={"width": 1366, "height": 768}, permissions=["camera"] * camera))
         page = contexts[-1].new_page()
         page.on("pageerror", lambda error: problems.append(error.message))

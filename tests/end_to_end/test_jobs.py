@@ -31,7 +31,7 @@ def wait_until_over(job):
 def test_the_queue_goes_on_after_a_failure_and_skips_what_was_stopped(monkeypatch):
     queue, settings = jobs.JobQueue(), resolve(ClassifierSettings, QUICK)
     first_worker = queue.worker.process
-    greedy, stopped, last = (queue.submit(task) for task in (Greedy(CAT, ""), settings, settings))
+    greedy, stopped, last = (queue.submit(jobs.Job(task)) for task in (Greedy(CAT, ""), settings, settings))
     while greedy.state == "waiting":
         time.sleep(0.01)
     assert [queue.ahead_of(job) for job in (greedy, stopped, last)] == [0, 1, 2]
@@ -39,7 +39,7 @@ def test_the_queue_goes_on_after_a_failure_and_skips_what_was_stopped(monkeypatc
     assert queue.ahead_of(last) == 1
     monkeypatch.setattr(jobs, "MAX_WAITING", 1)
     with pytest.raises(InputError, match="waiting already"):
-        queue.submit(settings)
+        queue.submit(jobs.Job(settings))
 
     wait_until_over(last)
     queue.worker.process.kill()

@@ -5,14 +5,15 @@ from workbench.runs.camera.messages import Lens
 from workbench.runs.camera.streams import Streams
 
 
-def test_only_a_streams_newest_frame_waits_and_streams_take_turns(monkeypatch):
+def test_only_a_streams_newest_frame_waits_and_streams_share_a_pass(monkeypatch):
     gate, looked = threading.Semaphore(0), []
 
-    def call(method, lens, frame=None, held=None):
-        if method == "look":
-            looked.append(frame)
-            gate.acquire(timeout=5)
-        return {"frame": frame}
+    def call(method, looks):
+        if method != "look":
+            return {}
+        looked.append([look.jpeg for look in looks])
+        gate.acquire(timeout=5)
+        return [{"frame": look.jpeg} for look in looks]
 
     streams = Streams()
     monkeypatch.setattr(streams, "_call", call)
@@ -27,4 +28,4 @@ def test_only_a_streams_newest_frame_waits_and_streams_take_turns(monkeypatch):
         return [answer and answer["frame"] for answer in await asyncio.gather(*answers)]
 
     assert asyncio.run(send()) == [b"1", b"2", None, b"a", None, b"5"]
-    assert looked[2:] == [b"5", b"a"]
+    assert looked[2:] == [[b"5", b"a"]]

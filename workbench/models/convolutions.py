@@ -1,6 +1,7 @@
 """Frozen fp32 convolutions on a CPU, with weights laid out for oneDNN once instead of at every call."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 Map = Callable[[Tensor], Tensor]
+_USUAL_BATCH = 4
 
 
 def pack_convolutions(model: nn.Module) -> None:
@@ -27,23 +29,20 @@ def _is_plain(conv: nn.Conv2d) -> bool:
 class _Packed:
     """A convolution of stride 1 that keeps the size, through the operators that `torch.compile` would pick.
 
-    The best layout depends on the input's shape, so weights are packed for a shape that comes twice in a row.
+    The best layout depends on the input's sides, so weights are packed for the last few. Every call takes this
+    path, which keeps a result from depending on what the model was shown before.
     """
 
     def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
-        self._weight, self._bias = weight.contiguous(memory_format=torch.channels_last), bias
-        self._padding = [side // 2 for side in weight.shape[2:]]
-        self._latest = torch.Size()
-        self._packed = self._latest, self._weight
+        weight, self._bias = weight.contiguous(memory_format=torch.channels_last), bias
+        self._geometry = geometry = [side // 2 for side in weight.shape[2:]], [1, 1], [1, 1], 1
+        self._packed = lru_cache(maxsize=2)(
+            lambda shape: torch.ops.mkldnn._reorder_convolution_weight(weight, *geometry, [_USUAL_BATCH, *shape])
+        )
 
     def __call__(self, x: Tensor) -> Tensor:
-        x, geometry = x.contiguous(memory_format=torch.channels_last), (self._padding, [1, 1], [1, 1], 1)
-        (shape, weight), before, self._latest = self._packed, self._latest, x.shape
-        if x.shape != shape:
-            if x.shape != before:
-                return F.conv2d(x, self._weight, self._bias, padding=self._padding)
-            weight = torch.ops.mkldnn._reorder_convolution_weight(self._weight, *geometry, list(x.shape))
-            self._packed = x.shape, weight
+        x, geometry = x.contiguous(memory_format=torch.channels_last), self._geometry
+        weight = self._packed(x.shape[1:])
         y: Tensor = torch.ops.mkldnn._convolution_pointwise(x, weight, self._bias, *geometry, "none", [], "")
         return y
 

@@ -3,7 +3,8 @@
 import json
 import os
 import shutil
-from collections.abc import Sequence
+import time
+from collections.abc import Collection, Sequence, Set
 from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
@@ -96,12 +97,20 @@ def differences(folders: Sequence[Path]) -> Table:
     return Table(["Setting", *(folder.name for folder in folders)], [row for row in rows if len(set(row[1:])) > 1])
 
 
-def delete(entry: Entry) -> None:
-    """With the uploads that no other run needs."""
+def delete(entry: Entry, busy: Set[str] = frozenset()) -> None:
+    """With the uploads that no other run needs, unless they are `busy`."""
     home = entry.folder.parent
     with held(entry.folder):
         for name in ("run.json", "sweep.json"):
             (entry.folder / name).unlink(missing_ok=True)
     shutil.rmtree(entry.folder, ignore_errors=True)
-    for name in entry.uploads.difference(*(other.uploads for other in entries(home))):
-        shutil.rmtree(home / UPLOADS / name, ignore_errors=True)
+    forget_uploads(home, entry.uploads - busy)
+
+
+def forget_uploads(home: Path, due: Collection[str] = ()) -> None:
+    """Delete the kept uploads that no run needs: those named, and any that a job has had a day to claim."""
+    kept = list((home / UPLOADS).glob("*"))
+    needed = {name for entry in entries(home) for name in entry.uploads} if kept else set()
+    for folder in kept:
+        if folder.name not in needed and (folder.name in due or time.time() - folder.stat().st_mtime > 24 * 3600):
+            shutil.rmtree(folder, ignore_errors=True)

@@ -3,25 +3,40 @@
 import secrets
 import threading
 import time
-from collections import OrderedDict, deque
+import traceback
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextvars import Context, copy_context
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from pathlib import Path
 from typing import Literal
 
-from workbench.errors import InputError
+from workbench import paths
+from workbench.errors import InputError, explain
 from workbench.events import Answered, Event, Finished, Listed, Notice, Preview, Progress, Started, Status
-from workbench.runs.worker import Task, TaskFailed, Worker
+from workbench.runs.worker import Performer, Task, TaskFailed, Worker
 
-MAX_WAITING = 50
-_REMEMBERED = 200
+MAX_WAITING = 100
+_GRACE_SECONDS = 60
+_REMEMBERED = 500
 _CHART_POINTS = 300
 
 
-@dataclass
+@dataclass(eq=False)
 class Job:
-    """All that is known about a task so far. Whoever holds the id can watch it or stop it."""
+    """All that is known about a task so far."""
 
     task: Task
+    asked: Task | None = None
+    """As the form had it."""
+    owner: str = ""
+    home: Path = field(default_factory=paths.runs_folder)
+    seconds: float | None = None
+    """After so long it is stopped, and killed if that does not end it."""
+    context: Context | None = field(default_factory=copy_context)
+    """The request's, by which ZeroGPU knows whose quota to spend."""
+    overdue: bool = False
     id: str = field(default_factory=lambda: secrets.token_urlsafe(16))
     state: Literal["waiting", "running", "over"] = "waiting"
     stopping: bool = False
@@ -66,34 +81,43 @@ class Job:
 
 
 class JobQueue:
-    def __init__(self) -> None:
-        self.worker = Worker()
+    """Owners take turns, so one with many jobs keeps no other waiting."""
+
+    def __init__(self, worker: Performer | None = None) -> None:
+        self.worker = worker or Worker()
         self._jobs: OrderedDict[str, Job] = OrderedDict()
-        self._waiting: deque[Job] = deque()
+        self._line: OrderedDict[str, list[Job]] = OrderedDict()
+        """Each owner's waiting jobs. The next turn is the first owner's."""
         self._changed = threading.Condition()
         threading.Thread(target=self._dispatch, daemon=True).start()
 
-    def submit(self, task: Task) -> Job:
-        job = Job(task)
+    def submit(self, job: Job) -> Job:
         with self._changed:
-            if len(self._waiting) >= MAX_WAITING:
+            if len(self._waiting()) >= MAX_WAITING:
                 raise InputError(f"{MAX_WAITING} jobs are waiting already; try again when some have finished.")
             self._jobs[job.id] = job
-            self._waiting.append(job)
+            self._line.setdefault(job.owner, []).append(job)
             for old in [old for old in self._jobs.values() if old.state == "over"][:-_REMEMBERED]:
                 del self._jobs[old.id]
             self._changed.notify()
         return job
 
+    def _waiting(self) -> list[Job]:
+        return [job for turn in zip_longest(*self._line.values()) for job in turn if job]
+
     def get(self, job_id: object) -> Job | None:
         return self._jobs.get(job_id) if isinstance(job_id, str) else None
+
+    def unfinished(self) -> list[Job]:
+        with self._changed:
+            return [job for job in self._jobs.values() if job.state != "over"]
 
     def ahead_of(self, job: Job) -> int:
         with self._changed:
             if job.state != "waiting":
                 return 0
             running = any(other.state == "running" for other in self._jobs.values())
-            return running + [other.id for other in self._waiting].index(job.id)
+            return running + self._waiting().index(job)
 
     def stop(self, job: Job) -> None:
         with self._changed:
@@ -101,21 +125,47 @@ class JobQueue:
             if job.state == "running":
                 self.worker.stop()
             elif job.state == "waiting":
-                self._waiting.remove(job)
-                job.state = "over"
+                self._line[job.owner].remove(job)
+                job.state, job.context = "over", None
+
+    def _cut_off(self, job: Job) -> None:
+        with self._changed:
+            if job.state == "running" and job.overdue:
+                self.worker.kill()
+            elif job.state == "running":
+                job.overdue = True
+                self.stop(job)
 
     def _dispatch(self) -> None:
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._waiting)
-                job = self._waiting.popleft()
+                job = self._changed.wait_for(self._waiting)[0]
+                self._line[job.owner].remove(job)
                 job.state = "running"
-                if not self.worker.process.is_alive():
-                    self.worker = Worker()
-                events = self.worker.perform(job.task)
-            try:
-                for event in events:
-                    job.note(event)
-            except TaskFailed as failure:
-                job.error = str(failure)
-            job.state = "over"
+                events = self.worker.perform(job.task, True, job.home)
+            delays = (job.seconds, job.seconds + _GRACE_SECONDS) if job.seconds else ()
+            timers = [threading.Timer(delay, self._cut_off, [job]) for delay in delays]
+            for timer in timers:
+                timer.daemon = True
+                timer.start()
+            (job.context or Context()).run(_follow, job, events)
+            for timer in timers:
+                timer.cancel()
+            with self._changed:
+                job.state, job.context, job.preview = "over", None, None
+                self._line.move_to_end(job.owner)
+                self._line = OrderedDict((owner, jobs) for owner, jobs in self._line.items() if jobs)
+
+
+def _follow(job: Job, events: Iterator[Event]) -> None:
+    try:
+        for event in events:
+            job.note(event)
+    except TaskFailed as failure:
+        job.error = str(failure)
+    except Exception as error:  # The queue must outlive any job.
+        traceback.print_exc()
+        job.error = explain(error)
+    if job.overdue:
+        job.notice = f"This server gives a job {job.seconds:g} seconds, so it was stopped. The Runs tab can resume it."
+        job.error = job.error and job.notice

@@ -4,15 +4,14 @@ import multiprocessing
 import os
 import signal
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import psutil
 
-from workbench import paths
 from workbench.attacks.settings import Settings
 from workbench.errors import OUT_OF_MEMORY, InputError, explain
 from workbench.events import Event
@@ -29,8 +28,20 @@ class _DeviceInDoubt(TaskFailed):
     """A failure that was not the input's fault. After one, CUDA may refuse all further work."""
 
 
+class Performer(Protocol):
+    def perform(self, task: Task, previews: bool, home: Path) -> Iterator[Event]:
+        """Hand over a task, whose run goes to `home`. A `stop` after this call applies to it."""
+
+    def stop(self) -> None: ...
+
+    def kill(self) -> None: ...
+
+
 class Worker:
     def __init__(self) -> None:
+        self._start()
+
+    def _start(self) -> None:
         context = multiprocessing.get_context("spawn")
         # No lock, which a killed process would never give back.
         self._stop = context.RawValue("b", False)
@@ -39,11 +50,12 @@ class Worker:
         self.process.start()
         far_end.close()
 
-    def perform(self, task: Task, previews: bool = True, home: Path | None = None) -> Iterator[Event]:
-        """Hand over a task, whose run goes to `home`. A `stop` after this call applies to it."""
+    def perform(self, task: Task, previews: bool, home: Path) -> Iterator[Event]:
+        if not self.process.is_alive():
+            self._start()
         self._stop.value = False
         with suppress(OSError):  # A dead worker shows when its answer is read.
-            self._pipe.send((task, previews, home or paths.runs_folder()))
+            self._pipe.send((task, previews, home))
         return self._events()
 
     def _events(self) -> Iterator[Event]:
@@ -64,23 +76,28 @@ class Worker:
     def stop(self) -> None:
         self._stop.value = True
 
+    def kill(self) -> None:
+        self.process.kill()
+
+
+def events_of_task(task: Task, stop: Callable[[], bool], previews: bool) -> Iterator[Event]:
+    from workbench.runs.tasks import events_of
+
+    return task.events() if isinstance(task, Question | Layers) else events_of(task, stop=stop, previews=previews)
+
 
 def _serve(pipe: Connection, stop: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     with suppress(psutil.Error):  # The page and the webcam come first.
         psutil.Process().nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 5))
-    from workbench.runs.tasks import events_of  # Slow, and done while the user is still choosing.
+    import workbench.runs.tasks  # noqa: F401  Slow, and done while the user is still choosing.
 
     with suppress(EOFError, BrokenPipeError, ConnectionResetError):  # The page has gone.
         while True:
             (task, previews, home), ending = pipe.recv(), None
             os.environ["WORKBENCH_RUNS"] = str(home)
             try:
-                if isinstance(task, Question | Layers):
-                    events = task.events()
-                else:
-                    events = events_of(task, stop=lambda: bool(stop.value), previews=previews)
-                for event in events:
+                for event in events_of_task(task, lambda: bool(stop.value), previews):
                     pipe.send(event)
             except (InputError, BrokenPipeError) as error:
                 ending = TaskFailed(explain(error))

@@ -29,7 +29,7 @@ class AttackPanel(RunPanel):
     example_target: ClassVar[str]
 
     def lay_out_form(self, form: Form) -> None:
-        Picture(self.settings.kind, "Image", photos()).join(form, "images")
+        Picture(form.desk, self.settings.kind, "Image", photos()).join(form, "images")
         with gr.Group():
             form.model()
             with gr.Row(equal_height=True):

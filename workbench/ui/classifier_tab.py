@@ -1,7 +1,10 @@
 """The Classifier tab: both top-5 charts, and where the model looks."""
 
+from typing import ClassVar
+
 import gradio as gr
 
+from workbench import paths
 from workbench.attacks.settings import ClassifierSettings
 from workbench.runs.folder import Run
 from workbench.runs.markup import parts
@@ -19,6 +22,10 @@ class ClassifierTab(AttackPanel):
         "Choose a model from the list, or type any timm name or Hugging Face id.",
         STAGES,
     )
+    examples: ClassVar = {
+        "a cat into a toaster": {"images": paths.PHOTOS / "cat.jpg", "target": "toaster", "eps": 4},
+        "coffee, by one level": {"images": paths.PHOTOS / "coffee.jpg", "eps": 1},
+    }
     target_label = "Target class"
     example_target = "toaster"
 

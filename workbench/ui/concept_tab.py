@@ -1,11 +1,11 @@
 """The Concept tab: push a concept in or out, and see whether anything real moved."""
 
 from collections.abc import AsyncIterator, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import gradio as gr
 
-from workbench import textures
+from workbench import paths, textures
 from workbench.attacks.settings import ConceptSettings
 from workbench.errors import InputError
 from workbench.events import Listed
@@ -38,9 +38,13 @@ class ConceptTab(RunPanel):
             ("Check", "The other probes, random directions and other concepts tell what moved."),
         ),
     )
+    examples: ClassVar = {
+        "stripes on the cat": {"images": paths.PHOTOS / "cat.jpg", "model": "resnet18", "compare": False},
+        "dots on the coffee": {"images": paths.PHOTOS / "coffee.jpg", "model": "resnet18", "concept": "dotted"},
+    }
 
     def lay_out_form(self, form: Form) -> None:
-        Picture("concept", "Image", photos(), height=130).join(form, "images")
+        Picture(form.desk, "concept", "Image", photos(), height=130).join(form, "images")
         with gr.Group():
             with gr.Row():
                 concepts = gr.Dropdown([*textures.PATTERNS], label="Concept", allow_custom_value=True, min_width=130)
@@ -79,8 +83,10 @@ class ConceptTab(RunPanel):
         if not model or model == listed:
             return
         try:
-            job = self.queue.submit(Layers(model))
-            async for html in follow(self.queue, job):
+            if self.desk.admission:
+                self.desk.admission.check_models(model)
+            job = self.desk.submit(Layers(model))
+            async for html in follow(self.desk.queue, job):
                 yield gr.skip(), gr.skip(), gr.HTML(html, visible=True)
             if not isinstance(job.result, Listed):
                 raise InputError(job.error)

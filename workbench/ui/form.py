@@ -1,5 +1,6 @@
 """Settings as a form. A panel puts a few in view; the rest are folded away."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,10 @@ from workbench import paths
 from workbench.attacks.fields import SettingField, fields_of
 from workbench.attacks.presets import preset_names, read_preset, resolve
 from workbench.attacks.settings import DEFAULT_EPS, Settings
+from workbench.attacks.settings.own_model import OwnModelSettings
+from workbench.hosting.admission import OPERATORS_OWN
 from workbench.models import catalogue
+from workbench.ui.desk import Desk
 
 # What a change of preset leaves as the user set it.
 _THE_USERS_OWN = ("norm", "seed", "max_side", "device", "precision", "time_limit")
@@ -20,6 +24,10 @@ _THE_USERS_OWN = ("norm", "seed", "max_side", "device", "precision", "time_limit
 
 def _as_typed(value: Any) -> Any:
     return value if isinstance(value, bool) else "" if value is None else str(value)
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"([<>\[\]*_`$!])", r"\\\1", text)
 
 
 def _as_upload(path: Path | None) -> str | None:
@@ -37,13 +45,15 @@ class _Input:
 
 
 class Form:
-    def __init__(self, settings: type[Settings]) -> None:
-        self.settings = settings
+    def __init__(self, settings: type[Settings], desk: Desk) -> None:
+        self.settings, self.desk, self.is_hosted = settings, desk, desk.limits is not None
         self._fields = {field.name: field for field in fields_of(settings)}
         self._needed = {name: "…" for name, field in settings.model_fields.items() if field.is_required()}
         self.start = resolve(settings, self._needed)
         self._inputs: dict[str, _Input] = {}
-        self._in_presets = {key for name in preset_names(settings) for key in read_preset(settings, name).values}
+        self._in_presets = {
+            key for name in preset_names(settings, own=False) for key in read_preset(settings, name).values
+        }
         self._from_preset: list[str] = []
         self._wirings: list[Callable[[gr.HTML], object]] = []
         self.adjust: Callable[[dict[str, Any]], dict[str, Any]] = dict
@@ -60,6 +70,10 @@ class Form:
     ) -> Any:
         self._inputs[name] = _Input(component, read, show, of or name)
         self._wirings += [wire] if wire else []
+        if self.is_hosted and name in (*OPERATORS_OWN, *OwnModelSettings.described, "place"):
+            component.visible = False
+        if name in ("model", "surrogates", "victims") and isinstance(component, gr.Dropdown):
+            self.desk.offer(component)
         return component
 
     def text(self, name: str, label: str, min_width: int = 110, **look: Any) -> gr.Textbox:
@@ -76,7 +90,10 @@ class Form:
         return box
 
     def preset(self, **look: Any) -> None:
-        self.add("preset", gr.Dropdown(preset_names(self.settings), label="Preset", **look))
+        self.add("preset", gr.Dropdown(self._presets(), label="Preset", **look))
+
+    def _presets(self) -> list[str]:
+        return preset_names(self.settings, own=not self.is_hosted)
 
     def finish(self, verb: str = "Run", leave_out: Sequence[str] = (), first: Callable[[], object] = tuple) -> None:
         """Add the buttons, and every setting that is not in view yet, after any that `first` adds."""
@@ -84,7 +101,7 @@ class Form:
             self.run = gr.Button(verb, variant="primary", scale=3, min_width=130)
             self.stop = gr.Button("Stop", interactive=False, scale=2, min_width=130)
         self._about = gr.Markdown(read_preset(self.settings, self.start.preset).description)
-        self._loaded = gr.State(self.start.preset)
+        self._loaded, self._listed = gr.State(self.start.preset), gr.State(self._presets())
         with gr.Accordion("More settings", open=False):
             first()
             for name in self._fields:
@@ -111,8 +128,13 @@ class Form:
         for wire in self._wirings:
             wire(notice)
         if "preset" in self._inputs:
-            filled = [self._loaded, self._about, *(self[name] for name in self._from_preset)]
+            filled = [self._loaded, self._about, *(self[name] for name in self._inputs if name in self._fields)]
             self["preset"].input(self._load_preset, [self["preset"], self._loaded], filled)
+            if not self.is_hosted:  # One may have been saved since the page was built.
+                self["preset"].focus(self._newer_presets, self._listed, [self._listed, self["preset"]])
+
+    def _newer_presets(self, listed: list[str]) -> Any:
+        return gr.skip() if (names := self._presets()) == listed else (names, gr.Dropdown(names))
 
     def wire_budget(self) -> None:
         self["norm"].input(DEFAULT_EPS.get, self["norm"], self["eps"])
@@ -120,13 +142,21 @@ class Form:
     def _load_preset(self, name: str, loaded: str) -> Any:
         if name == loaded:  # Passing through the box must not undo the user's changes.
             return gr.skip()
-        values = resolve(self.settings, self._needed | {"preset": name})
-        description = read_preset(self.settings, name).description
-        return [name, description, *(_as_typed(getattr(values, field)) for field in self._from_preset)]
+        values, (now, before) = (
+            resolve(self.settings, self._needed | {"preset": name}),
+            (read_preset(self.settings, preset) for preset in (name, loaded)),
+        )
+        # A saved preset may set more than the bundled ones do, and leaving it takes that back.
+        own = [p for p in (now, before) if p.name not in preset_names(self.settings, own=False)]
+        fields = [*self._from_preset, *(key for p in own for key in p.values if key in self._inputs)]
+        filled = {self[field]: self._inputs[field].show(getattr(values, field)) for field in fields}
+        return filled | {self._loaded: name, self._about: _plain(now.description)}
 
     def read(self, values: tuple[Any, ...]) -> Settings:
         given = {name: entry.read(value) for (name, entry), value in zip(self._inputs.items(), values, strict=True)}
-        return resolve(self.settings, {name: value for name, value in self.adjust(given).items() if value is not None})
+        return self.desk.read(
+            self.settings, {name: value for name, value in self.adjust(given).items() if value is not None}
+        )
 
     def show(self, settings: Settings) -> dict[Component, Any]:
         """Fill the form from a job's settings, as after a reload."""
@@ -134,7 +164,7 @@ class Form:
         values["folder"] = values["images"] if values.get("universal") else None
         return {entry.component: entry.show(values[entry.of]) for entry in self._inputs.values()} | {
             self._loaded: settings.preset,
-            self._about: read_preset(self.settings, settings.preset).description,
+            self._about: _plain(read_preset(self.settings, settings.preset).description),
         }
 
     @property

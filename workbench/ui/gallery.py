@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import gradio as gr
 
-from workbench.images import read_image
+from workbench.images import preview_bytes, read_image
 from workbench.judge.verdicts import ClassifierVerdict
 from workbench.runs.folder import Run
 from workbench.runs.markup import parts
@@ -14,6 +15,7 @@ from workbench.runs.per_image.report import exhibit
 from workbench.runs.records import ImageRecord
 from workbench.runs.sweeps.results import Sweep
 from workbench.ui.comparison import Comparison
+from workbench.ui.files import made_once, own_folder, place_for
 
 _A_PAGE = 12
 _THUMBNAIL = 192
@@ -62,7 +64,7 @@ class Gallery:
 
     def _show_page(self, sweep: Sweep, page: str) -> dict[Any, Any]:
         run, records = _records(sweep, page)
-        pictures = [(read_image(run.adversarial(record.stem), _THUMBNAIL), _caption(record)) for record in records]
+        pictures = [(_thumbnail(run.adversarial(record.stem)), _caption(record)) for record in records]
         return {self._pictures: pictures} | self._open(run, records[0])
 
     def _open(self, run: Run, record: ImageRecord) -> dict[Any, Any]:
@@ -72,6 +74,11 @@ class Gallery:
             self._comparison.scores: parts.victims(getattr(shown.verdict, "victims", [])),
             self._figures: parts.figures(shown.perturbation),
         }
+
+
+def _thumbnail(file: Path) -> Path:
+    place = place_for(own_folder(), f"{file.stem}.jpg", file, file.stat().st_mtime_ns)
+    return made_once(place, lambda to: to.write_bytes(preview_bytes(read_image(file), _THUMBNAIL)))
 
 
 def _pages(sweep: Sweep) -> dict[str, tuple[str, int]]:

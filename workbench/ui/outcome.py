@@ -23,11 +23,11 @@ class Outcome:
         self.components = [self.column, self._verdict, self._command, *own]
 
     def show(self, job: Job, words: Digest) -> dict[Any, Any]:
-        assert isinstance(job.task, Settings)
+        assert isinstance(job.asked, Settings)
         return {
             self.column: gr.Column(visible=True),
             self._verdict: parts.verdict(words),
-            self._command: parts.code("The same run in a terminal", command_line(_as_the_user_has_it(job.task))),
+            self._command: parts.code("The same run in a terminal", command_line(_as_the_user_has_it(job.asked))),
         }
 
 

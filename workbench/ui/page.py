@@ -1,44 +1,48 @@
-"""The page as a whole, and the server behind it."""
+"""The page as a whole."""
 
-import os
 from typing import Any
 
 import gradio as gr
 
-from workbench import paths
-from workbench.errors import InputError, first_line
 from workbench.runs.camera.streams import Streams
-from workbench.runs.jobs import JobQueue
 from workbench.runs.markup import STYLE
+from workbench.ui.audit_tab import AuditTab
 from workbench.ui.classifier_tab import ClassifierTab
 from workbench.ui.concept_tab import ConceptTab
-from workbench.ui.frames import frame_route
+from workbench.ui.desk import Desk
+from workbench.ui.endpoints import Endpoints
 from workbench.ui.markup import resource, widgets
 from workbench.ui.patch_tab import PrintPanel, TestPanel, TrainPanel
+from workbench.ui.runs_tab import RunsTab
 from workbench.ui.studies_tab import StudiesTab
 from workbench.ui.transfer_tab import MatrixPanel, QueryPanel
 from workbench.ui.video_panel import VideoPanel
 from workbench.ui.vlm_tab import VlmTab
 from workbench.ui.webcam_panel import WebcamPanel
 
-MAX_UPLOAD = "200mb"
+_MOST_EVENTS = 1000
+"""At once. Each visitor who is watching a job holds one."""
 
 
-def build(queue: JobQueue, streams: Streams) -> gr.Blocks:
+def build(desk: Desk, streams: Streams) -> gr.Blocks:
     day = 24 * 3600
     page = gr.Blocks(title="Robustness Workbench", analytics_enabled=False, delete_cache=(day, day))
     with page:
         gr.HTML(widgets.header(), padding=False)
         with gr.Tabs() as tabs:
-            attacks = VlmTab(queue), ClassifierTab(queue)
+            attacks = VlmTab(desk), ClassifierTab(desk)
+            audit = AuditTab(desk)
             with gr.Tab("Transfer", id="transfers"), gr.Tabs(elem_classes="wb-inner") as transfer_tabs:
-                transfers = MatrixPanel(queue), QueryPanel(queue)
-            concept = ConceptTab(queue)
-            studies = StudiesTab(queue)
+                transfers = MatrixPanel(desk), QueryPanel(desk)
+            concept = ConceptTab(desk)
+            studies = StudiesTab(desk)
             with gr.Tab("Patch", id="patches"), gr.Tabs(elem_classes="wb-inner") as patch_tabs:
-                train, test, printing = TrainPanel(queue), TestPanel(queue), PrintPanel()
+                train, test, printing = TrainPanel(desk), TestPanel(desk), PrintPanel(desk)
             with gr.Tab("Webcam", id="webcam"), gr.Tabs(elem_classes="wb-inner") as webcam_tabs:
-                webcam, video = WebcamPanel(streams), VideoPanel(queue)
+                webcam, video = WebcamPanel(desk, streams), VideoPanel(desk)
+            runs = RunsTab(desk)
+        if desk.limits:
+            gr.HTML(widgets.limits(desk.limits))
         # The memories lie outside the tabs, whose contents do not exist until they are opened.
         for name, row in (
             ("tab", tabs),
@@ -49,17 +53,19 @@ def build(queue: JobQueue, streams: Streams) -> gr.Blocks:
             _remember_open_tab(page, row, _browser_memory(name))
         jobs = {
             panel: _browser_memory(f"{panel.settings.kind}-job")
-            for panel in (*attacks, *transfers, concept, studies, train, test, video)
+            for panel in (*attacks, audit, *transfers, concept, studies, train, test, video)
         }
         for panel, job_id in jobs.items():
             panel.wire(page, job_id)
+        runs.wire(page, _browser_memory("runs-job"))
         printing.wire()
         webcam.wire()
         train.hand_on(jobs[train], [test.choice, printing.choice, webcam.choice, video.choice])
-    for handler in page.fns.values():
-        handler.api_visibility, handler.show_progress = "private", "hidden"
+        for handler in page.fns.values():
+            handler.api_visibility, handler.show_progress = "private", "hidden"
+        Endpoints(desk, streams)
     # Handlers only watch: the job queue decides what runs when.
-    page.queue(default_concurrency_limit=None)
+    page.queue(default_concurrency_limit=None, max_size=_MOST_EVENTS)
     return page
 
 
@@ -75,8 +81,8 @@ def _browser_memory(name: str) -> gr.BrowserState:
     return gr.BrowserState("", storage_key=f"workbench-{name}", secret="workbench")
 
 
-def launch_options(streams: Streams) -> dict[str, Any]:
-    """The look of the page, with nothing fetched from elsewhere and nothing reported to anyone."""
+def look() -> dict[str, Any]:
+    """With nothing fetched from elsewhere."""
     theme = gr.themes.Default(
         primary_hue="indigo",
         neutral_hue="slate",
@@ -87,25 +93,6 @@ def launch_options(streams: Streams) -> dict[str, Any]:
     return {
         "theme": theme,
         "css": STYLE + resource("page.css") + resource("camera.css"),
-        "app_kwargs": {"routes": [frame_route(streams)]},
-        "allowed_paths": [str(paths.ASSETS)],
-        "footer_links": [],
-        "run_history": False,
-        "enable_monitoring": False,
-        "ssr_mode": False,
-        "max_file_size": MAX_UPLOAD,
+        "footer_links": ["api"],
+        "max_threads": _MOST_EVENTS,
     }
-
-
-def serve(host: str = "127.0.0.1", port: int | None = None) -> None:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    streams = Streams()
-    page = build(JobQueue(), streams)
-    try:
-        *_, address, _ = page.launch(
-            server_name=host, server_port=port, quiet=True, prevent_thread_lock=True, **launch_options(streams)
-        )
-    except (OSError, OverflowError) as error:
-        raise InputError(f"The page cannot listen on {host}; try another --port ({first_line(error)}).") from error
-    print(f"The workbench is at {address} (Ctrl-C to quit)", flush=True)
-    page.block_thread()

@@ -8,13 +8,15 @@ from typing import Any, ClassVar
 
 import gradio as gr
 
+from workbench.attacks.presets import resolve
 from workbench.attacks.settings import Settings
 from workbench.errors import InputError
 from workbench.events import Finished
 from workbench.runs.folder import Run
-from workbench.runs.jobs import Job, JobQueue
+from workbench.runs.jobs import Job
 from workbench.runs.report import digest
 from workbench.runs.sweeps.results import Sweep
+from workbench.ui.desk import Desk
 from workbench.ui.files import served, zipped
 from workbench.ui.form import Form
 from workbench.ui.live import follow
@@ -30,15 +32,24 @@ class JobPanel(ABC):
     welcome: ClassVar[tuple[str, str, Sequence[tuple[str, str]]]]
     """A title, two sentences, and the stages of the work."""
 
-    def __init__(self, queue: JobQueue) -> None:
-        self.queue, kind = queue, self.settings.kind
+    examples: ClassVar[dict[str, dict[str, Any]]]
+    """For each button, the settings that it fills in and runs."""
+
+    def __init__(self, desk: Desk) -> None:
+        self.desk, kind = desk, self.settings.kind
         with gr.Tab(self.label, id=kind, elem_id=f"{kind}-tab") as self.tab, gr.Row():
             with gr.Column(scale=3, min_width=320, elem_classes="wb-form"):
-                self.form = Form(self.settings)
+                self.form = Form(self.settings, desk)
                 self.lay_out_form(self.form)
             with gr.Column(scale=7, min_width=320):
                 self.notice = gr.HTML(visible=False)
                 self._live = gr.HTML(widgets.welcome(*self.welcome))
+                with gr.Row(elem_classes="wb-examples-row") as self._tries:
+                    self._examples = {
+                        gr.Button(f"Try: {name}", size="sm", scale=0): given
+                        for name, given in self.examples.items()
+                        if desk.allows(self.settings, given)
+                    }
                 self.outcome = Outcome(self.lay_out)
 
     @abstractmethod
@@ -54,18 +65,28 @@ class JobPanel(ABC):
     def wire(self, page: gr.Blocks, job_id: gr.BrowserState) -> None:
         form, self._job_id = self.form, job_id
         form.wire(self.notice)
-        watched = [self.notice, self._live, form.run, form.stop, *self.outcome.components]
-        self.ran = form.run.click(self._run, [job_id, *form.components], [job_id, *watched])
-        form.stop.click(self._stop, job_id, None)
+        watched = [self.notice, self._live, self._tries, form.run, form.stop, *self.outcome.components]
+        tries = gr.State(0)
+        self.ran = gr.on([form.run.click, tries.change], self._run, [job_id, *form.components], [job_id, *watched])
+        form.stop.click(lambda job: self.desk.stop(job) and None, job_id)
+
+        def fill(count: int, event: gr.EventData) -> Updates:
+            return form.show(self.example(self._examples[event.target])) | {tries: count + 1}  # type: ignore[index]
+
+        if self._examples:
+            gr.on([button.click for button in self._examples], fill, tries, [tries, *form.shown])
         # An event costs the browser time for each of its outputs, so these fire only if there is a job to return to.
         found = gr.State("")
-        page.load(lambda job: job if self.queue.get(job) else gr.skip(), job_id, found)
+        page.load(lambda job: job if self.desk.get(job) else gr.skip(), job_id, found)
         found.change(self._refill, found, form.shown)
         self.reattached = found.change(self._reattach, found, watched)
 
+    def example(self, given: dict[str, Any]) -> Settings:
+        return resolve(self.settings, given)
+
     async def _run(self, latest: str, *values: Any) -> AsyncIterator[Updates]:
         try:
-            job = self.queue.submit(self._going_on(self.queue.get(latest), self.form.read(values)))
+            job = await asyncio.to_thread(lambda: self.desk.submit(self._going_on(latest, self.form.read(values))))
         except InputError as error:
             yield {self.notice: gr.HTML(widgets.message(error, error=True), visible=True)}
             return
@@ -73,35 +94,32 @@ class JobPanel(ABC):
         async for updates in self._watch(job):
             yield updates
 
-    def _going_on(self, latest: Job | None, settings: Settings) -> Settings:
+    def _going_on(self, job_id: str, settings: Settings) -> Settings:
         """The same job again after a crash takes up the folder that the crash left."""
-        if not latest or not latest.error or not latest.folder:
+        if not (latest := self.desk.get(job_id)) or not latest.error or not latest.folder:
             return settings
         again = settings.model_copy(update={"out": latest.folder})
-        return again if latest.task in (settings, again) else settings
+        return again if latest.asked in (settings, again) else settings
 
     def finished(self, job_id: str) -> Run | None:
-        job = self.queue.get(job_id)
+        job = self.desk.get(job_id)
         return Run.open(job.result.folder) if job and isinstance(job.result, Finished) else None
 
-    def _stop(self, job_id: str) -> None:
-        if job := self.queue.get(job_id):
-            self.queue.stop(job)
-
     def _refill(self, job_id: str) -> Any:
-        job = self.queue.get(job_id)
-        return self.form.show(job.task) if job and isinstance(job.task, self.settings) else gr.skip()
+        job = self.desk.get(job_id)
+        return self.form.show(job.asked) if job and isinstance(job.asked, self.settings) else gr.skip()
 
     async def _reattach(self, job_id: str) -> AsyncIterator[Any]:
         yield gr.skip()
-        if job := self.queue.get(job_id):
+        if job := self.desk.get(job_id):
             async for updates in self._watch(job):
                 yield updates
 
     async def _watch(self, job: Job) -> AsyncIterator[Updates]:
         cleared = {self.notice: gr.HTML(visible=False), self.outcome.column: gr.Column(visible=False)}
+        cleared[self._tries] = gr.Row(visible=False)
         first = cleared | self._buttons(running=True)
-        async for html in follow(self.queue, job):
+        async for html in follow(self.desk.queue, job):
             yield first | {self._live: gr.HTML(html, visible=True)}
             first = {}
         yield cleared | self._buttons(running=False) | await asyncio.to_thread(self._ending, job)
@@ -121,7 +139,11 @@ class JobPanel(ABC):
             shown = self.present(job, job.result.folder)
         except InputError as error:
             return self._only_notice(widgets.message(error, error=True))
-        return {self._live: gr.HTML(visible=False)} | shown
+        except FileNotFoundError:
+            return self._only_notice(widgets.message("That run has been deleted, or has expired."))
+        return (
+            self._only_notice(widgets.message(job.notice)) if job.overdue else {self._live: gr.HTML(visible=False)}
+        ) | shown
 
 
 class RunPanel(JobPanel):

@@ -8,11 +8,12 @@ import gradio as gr
 from workbench.errors import InputError
 from workbench.models.catalogue import CLASSIFIERS
 from workbench.patches import Patch, bundled_patches, read_patch
+from workbench.ui.desk import Desk
 from workbench.ui.picture import Picture
 
 
 def first_patch() -> Patch:
-    return read_patch(next(iter(bundled_patches().values())))
+    return read_patch(bundled_patches()["orange"])
 
 
 def class_text(target: str | None) -> str:
@@ -22,8 +23,10 @@ def class_text(target: str | None) -> str:
 
 
 class PatchChoice(Picture):
-    def __init__(self, name: str) -> None:
-        super().__init__(name, "Patch", list(bundled_patches().values()), height=130)
+    def __init__(self, desk: Desk, name: str) -> None:
+        super().__init__(
+            desk, name, "Patch", sorted(bundled_patches().values(), key=lambda path: path.stem != "orange"), height=130
+        )
         self._boxes: list[Any] = []
 
     def selects(self, model: gr.Dropdown, target: gr.Textbox) -> None:

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import gradio as gr
 
+from workbench import paths
 from workbench.attacks.presets import checked
 from workbench.attacks.settings import EvaluateSettings, PatchSettings, SheetSettings
 from workbench.errors import InputError
@@ -14,6 +15,7 @@ from workbench.runs.jobs import Job
 from workbench.runs.patches.sheet import write_sheet
 from workbench.runs.records import PatchSummary
 from workbench.runs.report import body
+from workbench.ui.desk import Desk
 from workbench.ui.files import scratch_file, served, zipped
 from workbench.ui.form import Form
 from workbench.ui.markup import widgets
@@ -52,6 +54,10 @@ class TrainPanel(_PatchPanel):
             ("Use", "It is then waiting under Test and Print, and in the Webcam tab."),
         ),
     )
+    examples: ClassVar = {
+        "a banana, in a minute": {"target": "banana", "steps": 300},
+        "a round toaster to print": {"target": "toaster", "preset": "physical", "shape": "circle"},
+    }
 
     def lay_out_form(self, form: Form) -> None:
         with gr.Group():
@@ -63,7 +69,7 @@ class TrainPanel(_PatchPanel):
                 form.preset(scale=3, min_width=110)
                 form.add("shape", gr.Dropdown(["auto", "square", "circle"], label="Shape", scale=2, min_width=110))
         with gr.Accordion("Make it look like a picture", open=False):
-            Picture("patch", "Picture", height=130).join(form, "picture", needed=False)
+            Picture(form.desk, "patch", "Picture", height=130).join(form, "picture", needed=False)
             about = "How recognisable it stays. At 0, only its outline is used."
             likeness = gr.Slider(0, 0.95, dict(form.start)["likeness"], step=0.05, label="Likeness", info=about)
             form.add("likeness", likeness, show=float)
@@ -93,9 +99,13 @@ class TestPanel(_PatchPanel):
         "See how often it wins beside a patch of noise, and how that depends on its size, angle and position.",
         (),
     )
+    examples: ClassVar = {
+        "the orange on its own model": {"patch": paths.PATCHES / "orange.png", "model": "resnet18", "target": "orange"},
+        "the orange on a stranger": {"patch": paths.PATCHES / "orange.png", "model": "resnet50", "target": "orange"},
+    }
 
     def lay_out_form(self, form: Form) -> None:
-        self.choice, patch = PatchChoice("evaluate").join(form, "patch"), first_patch()
+        self.choice, patch = PatchChoice(form.desk, "evaluate").join(form, "patch"), first_patch()
         with gr.Group():
             model = form.model(patch.model, several=True)
             with gr.Row():
@@ -110,10 +120,10 @@ class TestPanel(_PatchPanel):
 
 
 class PrintPanel:
-    def __init__(self) -> None:
+    def __init__(self, desk: Desk) -> None:
         with gr.Tab("Print", id="print", elem_id="print-tab") as self.tab, gr.Row():
             with gr.Column(scale=3, min_width=320, elem_classes="wb-form"):
-                self.choice = PatchChoice("print")
+                self.choice = PatchChoice(desk, "print")
                 with gr.Group():
                     about = "The longer side of each copy."
                     self._sizes = gr.Textbox(

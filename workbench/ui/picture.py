@@ -11,6 +11,7 @@ from workbench import paths
 from workbench.errors import InputError
 from workbench.images import KINDS, MAX_MEGAPIXELS, SUFFIXES, preview_bytes, read_image
 from workbench.samples import file_sha256, find_samples
+from workbench.ui.desk import Desk
 from workbench.ui.files import gathered, is_upload, scratch_file
 from workbench.ui.form import Form
 from workbench.ui.markup import widgets
@@ -30,8 +31,8 @@ def _refusal(sentence: str) -> tuple[None, gr.HTML]:
 
 
 class Picture:
-    def __init__(self, name: str, label: str, samples: Sequence[Path] = (), height: int = 170) -> None:
-        self._samples, self._label = samples, label
+    def __init__(self, desk: Desk, name: str, label: str, samples: Sequence[Path] = (), height: int = 170) -> None:
+        self._samples, self._label, self.desk = samples, label, desk
         self._originals = {file_sha256(path): path for path in samples}
         self.image = gr.Image(
             str(samples[0]) if samples else None,
@@ -80,6 +81,8 @@ class Picture:
         """Trace what the page shows back to the bundled file or the upload that it stands for."""
         if not shown:
             raise InputError(f"There is no {self._label.lower()}; upload one or pick a sample.")
+        if not Path(shown).exists():
+            raise InputError(f"The {self._label.lower()} has expired; upload it again.")
         return self._originals.get(file_sha256(Path(shown)), Path(shown))
 
     def _choose(self, event: gr.SelectData) -> tuple[Path, gr.HTML]:
@@ -87,6 +90,8 @@ class Picture:
 
     def _receive(self, upload: str) -> tuple[Path | None, gr.HTML]:
         try:
+            if self.desk.admission:
+                self.desk.admission.check_files(Path(upload))
             return self.to_show(Path(upload)), gr.HTML(visible=False)
         except InputError as error:
             return _refusal(str(error))
@@ -131,3 +136,18 @@ def add_dataset(form: Form) -> None:
         return "" if is_upload(folder) or folder.is_relative_to(paths.ASSETS) else str(folder)
 
     form.add("place", box, lambda text: (text or "").strip().strip('"'), show, of="images")
+
+
+def with_dataset(given: dict[str, Any]) -> dict[str, Any]:
+    """Turn the inputs of `add_dataset` into settings."""
+    place = given.pop("place")
+    return given | {"images": place} if place else with_labels(given)
+
+
+def with_labels(given: dict[str, Any]) -> dict[str, Any]:
+    """A table among uploaded pictures holds their labels, whatever it is called."""
+    images = given.get("images")
+    tables = sorted(images.glob("*.[cC][sS][vV]")) if isinstance(images, Path) and is_upload(images) else []
+    if len(tables) > 1:
+        raise InputError(f"'{tables[0].name}' and '{tables[1].name}' cannot both be the labels; remove one.")
+    return given | {"labels": tables[0]} if tables else given

@@ -1,5 +1,7 @@
 """The Studies tab: a grid of attacks, with its table and plot."""
 
+from typing import ClassVar
+
 import gradio as gr
 
 from workbench.attacks.settings import SweepSettings
@@ -23,6 +25,15 @@ class StudiesTab(SweepPanel):
             ("Compare", "Each rate comes with its interval, overall and by task."),
         ),
     )
+    examples: ClassVar = {
+        "how long would “methods” take?": {
+            "study": "methods",
+            "model": "smolvlm-single",
+            "steps": 20,
+            "estimate": True,
+        },
+        "a concept's weight": {"study": "concept-lambda", "model": "resnet18", "steps": 10},
+    }
 
     def lay_out_form(self, form: Form) -> None:
         with gr.Group():
@@ -48,7 +59,12 @@ class StudiesTab(SweepPanel):
         """Offer the kind of model that the study attacks, and drop those of the other kind."""
         kind = read_study(study)[1].command
         others = catalogue.for_kind("classifier" if kind == "vlm" else "vlm")
-        return gr.Dropdown(model_choices(kind), value=[name for name in chosen if name not in others])
+        offered = [
+            choice
+            for choice in model_choices(kind)
+            if not self.desk.admission or choice[1] in self.desk.admission.models
+        ]
+        return gr.Dropdown(offered, value=[name for name in chosen if name not in others])
 
 
 def _description(name: str) -> str:

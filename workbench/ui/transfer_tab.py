@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import gradio as gr
 
+from workbench import paths
 from workbench.attacks.settings import QuerySettings, TransferSettings
-from workbench.errors import InputError
 from workbench.events import Finished
 from workbench.models.catalogue import CLASSIFIERS
 from workbench.runs.folder import Run
@@ -19,7 +19,7 @@ from workbench.ui.comparison import Comparison
 from workbench.ui.form import Form
 from workbench.ui.gallery import Gallery
 from workbench.ui.panel import RunPanel, SweepPanel, Updates
-from workbench.ui.picture import Picture, add_dataset, photos
+from workbench.ui.picture import Picture, add_dataset, photos, with_dataset
 
 
 class MatrixPanel(SweepPanel):
@@ -35,6 +35,10 @@ class MatrixPanel(SweepPanel):
             ("Compare", "A heat map has every pair, and a gallery has every image."),
         ),
     )
+    examples: ClassVar = {
+        "ResNet-18 to three others": {},
+        "with and without MAP": {"preset": "mifgsm", "steps": 50, "paired": True, "victims": "resnet50"},
+    }
 
     def lay_out_form(self, form: Form) -> None:
         add_dataset(form)
@@ -69,7 +73,7 @@ class MatrixPanel(SweepPanel):
         self._gallery.wire(job_id, self._sweep)
 
     def _sweep(self, job_id: str) -> Sweep | None:
-        job = self.queue.get(job_id)
+        job = self.desk.get(job_id)
         return Sweep.open(job.result.folder) if job and isinstance(job.result, Finished) else None
 
     def present(self, job: Job, folder: Path) -> Updates:
@@ -79,13 +83,7 @@ class MatrixPanel(SweepPanel):
 def _adjusted(given: dict[str, Any]) -> dict[str, Any]:
     if given.pop("ensemble"):
         given["surrogates"] = given["surrogates"].replace(",", "+")
-    if place := given.pop("place"):
-        return given | {"images": place}
-    tables = [file for file in given["images"].iterdir() if file.suffix.lower() == ".csv"] if given["images"] else []
-    if len(tables) > 1:
-        raise InputError(f"'{tables[0].name}' and '{tables[1].name}' cannot both be the labels; remove one.")
-    given["labels"] = tables[0] if tables else None
-    return given
+    return with_dataset(given)
 
 
 class QueryPanel(RunPanel):
@@ -101,9 +99,13 @@ class QueryPanel(RunPanel):
             ("Judge", "The nearest image that fooled is saved, and put to the model once more."),
         ),
     )
+    examples: ClassVar = {
+        "300 queries on the cat": {"images": paths.PHOTOS / "cat.jpg", "queries": 300},
+        "from noise alone": {"images": paths.PHOTOS / "coffee.jpg", "preset": "par"},
+    }
 
     def lay_out_form(self, form: Form) -> None:
-        Picture("query", "Image", photos()).join(form, "images")
+        Picture(form.desk, "query", "Image", photos()).join(form, "images")
         with gr.Group():
             form.model()
             with gr.Row():
@@ -111,7 +113,9 @@ class QueryPanel(RunPanel):
                 form.text("queries", "Queries", scale=2)
         form.finish(
             leave_out=("labels", "first_class"),
-            first=lambda: Picture("guide", "Guide (with a target)", height=110).join(form, "guide", needed=False),
+            first=lambda: Picture(form.desk, "guide", "Guide (with a target)", height=110).join(
+                form, "guide", needed=False
+            ),
         )
 
     def lay_out(self) -> Sequence[Any]:

@@ -1,10 +1,11 @@
 """The VLM tab: answers by task, and a box for the user's own question."""
 
 from collections.abc import AsyncIterator
-from typing import Any
+from typing import Any, ClassVar
 
 import gradio as gr
 
+from workbench import paths
 from workbench.attacks.settings import VlmSettings
 from workbench.errors import InputError
 from workbench.runs.folder import Run
@@ -28,11 +29,15 @@ class VlmTab(AttackPanel):
         "Success is measured on questions that the attack never saw.",
         STAGES,
     )
+    examples: ClassVar = {
+        "a cat that is “unknown”": {"images": paths.PHOTOS / "cat.jpg"},
+        "a rocket that is “too late”": {"images": paths.PHOTOS / "rocket.jpg", "target": "too late"},
+    }
     target_label = "Target answer"
     example_target = VlmSettings.model_fields["target"].default
 
     def lay_out_more(self, form: Form) -> None:
-        Picture("reference", "Reference (init and duap)", height=110).join(form, "reference", needed=False)
+        Picture(form.desk, "reference", "Reference (init and duap)", height=110).join(form, "reference", needed=False)
         add_folder(form, "folder", "Universal: pictures (else the samples)")
         add_folder(form, "test_images", "Universal: test pictures (else a tenth)")
 
@@ -69,10 +74,10 @@ class VlmTab(AttackPanel):
                 raise InputError("This page no longer has a finished run; press Run first.")
             if not text.strip():
                 raise InputError("The question is empty.")
-            job = self.queue.submit(Question(run.folder, text.strip()))
+            job = self.desk.submit(Question(run.folder, text.strip()))
         except InputError as error:
             yield widgets.message(error, error=True)
             return
-        async for html in follow(self.queue, job):
+        async for html in follow(self.desk.queue, job):
             yield html
         yield widgets.message(job.error, error=True) if job.error else parts.answer_table([job.result])

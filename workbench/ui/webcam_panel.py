@@ -12,19 +12,22 @@ from workbench.patches import read_patch
 from workbench.runs.camera.messages import Lens
 from workbench.runs.camera.streams import Streams
 from workbench.runs.markup import data_url
+from workbench.ui.desk import Desk
+from workbench.ui.files import visitor
 from workbench.ui.form import model_box
 from workbench.ui.markup import resource, widgets
 from workbench.ui.patch_choice import PatchChoice, class_text, first_patch
 
 
 class WebcamPanel:
-    def __init__(self, streams: Streams) -> None:
-        self._streams, patch = streams, first_patch()
+    def __init__(self, desk: Desk, streams: Streams) -> None:
+        self._desk, self._streams, patch = desk, streams, first_patch()
         with gr.Tab("Live", id="live", elem_id="live-tab") as self.tab, gr.Row():
             with gr.Column(scale=1, min_width=260, elem_classes="wb-form"):
-                self.choice = PatchChoice("live")
+                self.choice = PatchChoice(desk, "live")
                 with gr.Group():
                     self._model = model_box("classifier", str(patch.model))
+                    desk.offer(self._model)
                     self._target = gr.Textbox(class_text(patch.target), label="Class to watch", max_lines=1)
                 self.choice.selects(self._model, self._target)
                 gr.Markdown(
@@ -49,8 +52,10 @@ class WebcamPanel:
             patch = read_patch(self.choice.original(shown)) if shown else None
             if not model:
                 raise InputError("Choose a model.")
+            if self._desk.admission:
+                self._desk.admission.check_models(model.strip())
             lens = Lens(model.strip(), (target or "").strip() or None, patch.path if patch else None)
-            stream = self._streams.open(lens)
+            stream = self._streams.open(lens, visitor())
         except InputError as error:
             return json.dumps({"error": str(error), "asked": secrets.token_hex(4)})
         if patch:

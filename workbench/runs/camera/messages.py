@@ -25,3 +25,9 @@ class Held(BaseModel, allow_inf_nan=False):
     angle: float = Field(ge=-360, le=360)
     compare: bool = True
     """Classify the frame without the patch too."""
+
+
+class Look(NamedTuple):
+    lens: Lens
+    jpeg: bytes
+    held: Held | None

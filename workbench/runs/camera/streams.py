@@ -6,30 +6,37 @@ import os
 import secrets
 import signal
 import threading
+import time
 from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from multiprocessing.managers import BaseManager
 from typing import Any
 
 import psutil
 
 from workbench.errors import InputError
-from workbench.runs.camera.messages import Held, Lens
+from workbench.runs.camera.messages import Held, Lens, Look
 
 _REMEMBERED = 1000
 # Lanes that each have their own cores lose little when a training job or the browser takes some. One
 # model pass over all the cores would wait, at every layer, for whichever thread was put aside.
 _LANES = 2
+_FRAMES_AT_ONCE = 4
+_A_VISITOR = 2
+_IDLE_SECONDS = 10
+
+Seen = dict[str, Any]
 
 
 class _ViewerProcess(BaseManager):
     pass
 
 
-def _viewer(threads: int) -> Any:
+def _viewer(device: str, threads: int) -> Any:
     from workbench.runs.camera.viewer import Viewer
 
-    return Viewer(threads)
+    return Viewer(device, threads)
 
 
 def _end_with_the_page() -> None:
@@ -45,12 +52,21 @@ def _end_with_the_page() -> None:
 _ViewerProcess.register("Viewer", _viewer)
 
 
+@dataclass
+class _Stream:
+    lens: Lens
+    owner: str
+    used: float
+
+
 class Streams:
-    def __init__(self) -> None:
-        self._streams: OrderedDict[str, Lens] = OrderedDict()
+    def __init__(self, device: str = "auto", most: int | None = None) -> None:
+        """With `most`, only so many may be in use at once, and a visitor's new one ends their oldest."""
+        self._device, self._most = device, most
+        self._streams: dict[str, _Stream] = {}
         self._lanes, self._free = ThreadPoolExecutor(_LANES), _LANES
-        self._line: OrderedDict[str, asyncio.Future[bool]] = OrderedDict()
-        self._starting = threading.Lock()
+        self._line: OrderedDict[str, tuple[Look, asyncio.Future[Seen | None]]] = OrderedDict()
+        self._starting, self._opening = threading.Lock(), threading.Lock()
         self._viewer: Any = None
 
     def _call(self, method: str, *arguments: object) -> Any:
@@ -58,7 +74,7 @@ class Streams:
             if self._viewer is None:
                 process: Any = _ViewerProcess(ctx=multiprocessing.get_context("spawn"))
                 process.start(_end_with_the_page)
-                self._viewer = process.Viewer(max(1, (psutil.cpu_count(logical=False) or 2) // _LANES))
+                self._viewer = process.Viewer(self._device, max(1, (psutil.cpu_count(logical=False) or 2) // _LANES))
             viewer = self._viewer
         try:
             return getattr(viewer, method)(*arguments)
@@ -67,39 +83,51 @@ class Streams:
                 self._viewer = None
             raise InputError("The webcam's model stopped, most likely for lack of memory; start again.") from error
 
-    def open(self, lens: Lens) -> dict[str, Any]:
+    def open(self, lens: Lens, owner: str = "") -> dict[str, Any]:
         """Load a lens and begin a stream. Whoever holds its token can send frames."""
-        described, token = self._call("open", lens), secrets.token_urlsafe(16)
-        self._streams[token] = lens
-        if len(self._streams) > _REMEMBERED:
-            self._streams.popitem(last=False)
+        with self._opening:
+            known = sorted(self._streams.items(), key=lambda item: item[1].used)[1 - _REMEMBERED :]
+            if self._most:
+                ended = [token for token, stream in known if stream.owner == owner][: 1 - _A_VISITOR]
+                known = [item for item in known if item[0] not in ended]
+                self._check_room([stream for _, stream in known if stream.owner != owner])
+            described, token = self._call("open", lens), secrets.token_urlsafe(16)
+            self._streams = dict(known) | {token: _Stream(lens, owner, time.monotonic())}
         return {"token": token, **described}
 
-    async def look(self, token: str, jpeg: bytes, held: Held | None) -> dict[str, Any] | None:
-        """Classify a frame, or return None if a newer one came before its turn."""
-        if (lens := self._streams.get(token)) is None:
-            raise InputError("The server no longer knows this stream; reload the page.")
-        self._streams.move_to_end(token)
-        if not await self._turn(token):
-            return None
-        looking: asyncio.Future[dict[str, Any]]
-        looking = asyncio.wrap_future(self._lanes.submit(self._call, "look", lens, jpeg, held))
-        looking.add_done_callback(lambda _: self._pass_on())
-        return await asyncio.shield(looking)
+    def _check_room(self, others: list[_Stream]) -> None:
+        if self._most and sum(time.monotonic() - stream.used < _IDLE_SECONDS for stream in others) >= self._most:
+            raise InputError(f"{self._most} webcams are on, the most that this server takes; try again in a while.")
 
-    async def _turn(self, token: str) -> bool:
+    async def look(self, token: str, jpeg: bytes, held: Held | None) -> Seen | None:
+        """Classify a frame, or return None if a newer one came before its turn."""
+        if (stream := self._streams.get(token)) is None:
+            raise InputError("The server no longer knows this stream; start the camera again.")
+        if time.monotonic() - stream.used >= _IDLE_SECONDS:
+            self._check_room(list(self._streams.values()))
+        stream.used = time.monotonic()
+        if (stale := self._line.get(token)) and not stale[1].done():
+            stale[1].set_result(None)
+        answer: asyncio.Future[Seen | None] = asyncio.Future()
+        self._line[token] = Look(stream.lens, jpeg, held), answer  # It keeps the stale frame's place.
         if self._free:
             self._free -= 1
-            return True
-        if (stale := self._line.get(token)) and not stale.done():
-            stale.set_result(False)
-        turn: asyncio.Future[bool] = asyncio.Future()
-        self._line[token] = turn  # It keeps the stale frame's place.
-        return await turn
+            self._serve()
+        return await answer
 
-    def _pass_on(self) -> None:
-        while self._line:
-            if not (turn := self._line.popitem(last=False)[1]).done():
-                turn.set_result(True)
-                return
-        self._free += 1
+    def _serve(self) -> None:
+        """Give a lane the frames that have waited longest, or free it."""
+        batch = [self._line.popitem(last=False)[1] for _ in range(min(_FRAMES_AT_ONCE, len(self._line)))]
+        if not batch:
+            self._free += 1
+            return
+
+        def hand_out(looking: asyncio.Future[list[Seen | InputError]]) -> None:
+            results = [error] * len(batch) if (error := looking.exception()) else looking.result()
+            for (_, answer), result in zip(batch, results, strict=True):
+                if not answer.done():
+                    answer.set_exception(result) if isinstance(result, BaseException) else answer.set_result(result)
+            self._serve()
+
+        looks = [look for look, _ in batch]
+        asyncio.wrap_future(self._lanes.submit(self._call, "look", looks)).add_done_callback(hand_out)

@@ -4,7 +4,9 @@ import io
 import threading
 import weakref
 from collections import OrderedDict
-from typing import Any
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any, NamedTuple
 
 import torch
 from PIL import Image
@@ -18,15 +20,22 @@ from workbench.models.loading import load_classifier, wait_for
 from workbench.models.twin import to_tensor
 from workbench.patches import read_patch
 from workbench.placement import Pose, paste
-from workbench.runs.camera.messages import MAX_SIDE, Held, Lens
+from workbench.runs.camera.messages import MAX_SIDE, Lens, Look
 
 _OPEN_LENSES = 64
 
 
+class _Scene(NamedTuple):
+    model: Classifier
+    target: int | None
+    images: list[Image.Image]
+    size: Size
+
+
 class Viewer:
-    def __init__(self, threads: int) -> None:
+    def __init__(self, device: str, threads: int) -> None:
         torch.set_num_threads(threads)
-        self._hardware = Hardware.choose("auto", "fp32")
+        self._hardware = Hardware.choose(device, "fp32")
         self._loading = threading.Lock()
         self._open: OrderedDict[Lens, tuple[weakref.ref[Classifier], int | None, Image.Image | None]] = OrderedDict()
 
@@ -43,8 +52,36 @@ class Viewer:
         return {"input": model.frame, "target": None if target is None else model.classes.names[target]}
 
     @torch.no_grad()
-    def look(self, lens: Lens, jpeg: bytes, held: Held | None) -> dict[str, Any]:
-        """Classify a frame, or if a virtual patch is held, the frame with that on it and perhaps first without."""
+    def look(self, looks: Sequence[Look]) -> list[dict[str, Any] | InputError]:
+        """Classify frames, with one pass for each model. A bad frame fails alone."""
+        results: dict[int, dict[str, Any] | InputError] = {}
+        by_model: dict[int, dict[int, _Scene]] = {}
+        for place, look in enumerate(looks):
+            try:
+                scene = self._scene(look)
+                by_model.setdefault(id(scene.model), {})[place] = scene
+            except InputError as error:
+                results[place] = error
+        for scenes in by_model.values():
+            model = next(iter(scenes.values())).model
+            x = torch.stack([to_tensor(image) for scene in scenes.values() for image in scene.images])
+            rows = iter(model.logits(x).softmax(1).cpu())
+            for place, (_, target, images, size) in scenes.items():
+                readings = [
+                    {
+                        "top": [
+                            guess.model_dump() | {"aimed": guess.index == target} for guess in top_five(model, row)
+                        ],
+                        "target": None if target is None else row[target].item(),
+                    }
+                    for row in islice(rows, len(images))
+                ]
+                results[place] = {"readings": readings, "window": model.window(size, "stock")}
+        return [results[place] for place in range(len(looks))]
+
+    def _scene(self, look: Look) -> _Scene:
+        """The frame, or if a virtual patch is held, the frame with that on it and perhaps first without."""
+        lens, jpeg, held = look
         # Only the loader's cache keeps models alive, so that its memory budget holds here too.
         while not (opened := self._open.get(lens)) or not (model := opened[0]()):
             self.open(lens)
@@ -55,23 +92,14 @@ class Viewer:
             pose = Pose.centred(patch.size, held.side, held.angle)
             images.append(paste(patch, images[0], pose.around(held.x * model.frame[0], held.y * model.frame[1])))
             images = images if held.compare else images[1:]
-        # One at a time, so that the packed weights always meet the same shape.
-        rows = [model.logits(to_tensor(image)[None])[0].softmax(0).cpu() for image in images]
-        readings = [
-            {
-                "top": [guess.model_dump() | {"aimed": guess.index == target} for guess in top_five(model, row)],
-                "target": None if target is None else row[target].item(),
-            }
-            for row in rows
-        ]
-        return {"readings": readings, "window": model.window(Size.of(frame), "stock")}
+        return _Scene(model, target, images, Size.of(frame))
 
 
 def _decoded(jpeg: bytes) -> Image.Image:
     try:
         frame = Image.open(io.BytesIO(jpeg), formats=["JPEG"])
-        if not 16 <= min(frame.size) <= max(frame.size) <= MAX_SIDE:
-            raise InputError(f"A frame's sides must be from 16 to {MAX_SIDE} pixels.")
+        if not 16 <= min(frame.size) <= max(frame.size) <= min(MAX_SIDE, 4 * min(frame.size)):
+            raise InputError(f"A frame's sides must be from 16 to {MAX_SIDE} pixels, and within 4 to 1.")
         return frame.convert("RGB")
     except (OSError, Image.DecompressionBombError) as error:
         raise InputError("The frame is not a JPEG picture.") from error

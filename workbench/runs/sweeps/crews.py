@@ -8,6 +8,7 @@ from typing import Protocol
 
 import torch
 
+from workbench import paths
 from workbench.attacks.settings import Settings
 from workbench.errors import InputError, explain
 from workbench.events import Status
@@ -43,9 +44,9 @@ class Cards:
     def perform(self, settings: Settings) -> None:
         place = self._idle.get()
         try:
-            if not self._workers[place].process.is_alive():
-                self._workers[place] = Worker()
-            for _ in self._workers[place].perform(settings.model_copy(update={"device": self._devices[place]}), False):
+            for _ in self._workers[place].perform(
+                settings.model_copy(update={"device": self._devices[place]}), False, paths.runs_folder()
+            ):
                 pass
         except TaskFailed as failure:
             raise InputError(str(failure)) from None
@@ -58,7 +59,7 @@ class Cards:
 
     def close(self) -> None:
         for worker in self._workers:
-            worker.process.kill()
+            worker.kill()
 
 
 def side_by_side(

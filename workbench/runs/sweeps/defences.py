@@ -56,7 +56,7 @@ def _judging(run: Run, defence: str | None, device: str) -> Settings:
         source = run.folder / "budgets" / _largest_budget(run) if kind == "audit" else run.folder
         if kind == "rejudge":
             return settings_of(run.manifest, **given)
-        return checked(RejudgeSettings, given | {"run": source, "preset": ""})
+        return checked(RejudgeSettings, given | {"run": source})
     if kind == "evaluate":
         return settings_of(run.manifest, **given)
     if kind == "patch":
@@ -68,7 +68,7 @@ def _judging(run: Run, defence: str | None, device: str) -> Settings:
         )
     described = {name: stored[name] for name in OwnModelSettings.described if name in stored}
     victims = ",".join(getattr(run.summary, "victims", ())) or None
-    about = {"adversarial": run.folder, "model": stored["model"], "victims": victims, "preset": ""}
+    about = {"adversarial": run.folder, "model": stored["model"], "victims": victims}
     return checked(ImagesSettings, described | about | given)
 
 

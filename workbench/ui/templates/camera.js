@@ -5,8 +5,8 @@ const TRACE_MS = 20_000;
 const CLIP_MS = 600_000;
 // A second frame may be under way only while answers come this quickly; else it would just wait and grow stale.
 const OVERLAP_MS = 150;
-// The prediction without the virtual patch is renewed only this often, as it costs a second pass.
-const COMPARE_MS = 400;
+// The prediction without the virtual patch is renewed at most this often, as it costs a second pass.
+const COMPARE_MS = 600;
 // The large end of the sizes that a patch is trained at.
 const GENEROUS = 1.2;
 
@@ -44,7 +44,7 @@ async function start(choice = { facingMode: "user" }) {
   stop();
   const mine = attempt;
   if (!navigator.mediaDevices) {
-    return say("Browsers give the camera only to pages on localhost or https. Open this page by one of those.", true);
+    return say("Browsers give the camera only to pages on localhost or https. Open it by one of those: its owner can start it with --share, or with --certificate and --key.", true);
   }
   part.power.disabled = true;
   say("Waiting for the camera…");
@@ -128,7 +128,7 @@ async function send(mine) {
   const text = atob(grabber.toDataURL("image/jpeg", 0.9).split(",")[1]);
   const body = new Uint8Array(text.length);
   for (let i = 0; i < text.length; i++) body[i] = text.charCodeAt(i);
-  const compare = captured - comparedAt >= COMPARE_MS || !(seen?.readings.length > 1);
+  const compare = captured - comparedAt >= Math.max(COMPARE_MS, 8 * (seen?.delay ?? 0)) || !(seen?.readings.length > 1);
   if (compare) comparedAt = captured;
   const pose = { ...held, side: part.side.value, angle: part.angle.value, compare };
   const place = virtual() ? `?${new URLSearchParams(pose)}` : "";

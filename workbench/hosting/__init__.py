@@ -1,0 +1,1 @@
+"""The rules for a server that strangers can reach, and the Space that holds one."""
