@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup run test lint
+.PHONY: setup run test lint peers bench gpu
 
 setup: .venv/.installed
 
@@ -22,3 +22,14 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The peers have an environment of their own, which borrows ours so that both sides run the same torch.
+PURELIB := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
+
+peers: .venv-peers/.installed
+
+.venv-peers/.installed: benchmarks/requirements.txt .venv/.installed
+	$(BIN)/python -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --no-deps -r benchmarks/requirements.txt
+	echo "import site; site.addsitedir('$$($(BIN)/python $(PURELIB))')" > "$$(.venv-peers/bin/python $(PURELIB))/workbench.pth"
+	touch $@

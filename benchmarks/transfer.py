@@ -56,7 +56,7 @@ def ours(**settings: Any) -> Tool:
     return attack
 
 
-def torchattacks_own(preset: str) -> Tool:
+def torchattacks_own(preset: str, bf16: bool = False) -> Tool:
     """The same weights, frozen, in torchvision's module, whose layer names its SGM needs."""
 
     def attack(samples: Sequence[Sample], folder: Path) -> float:
@@ -74,9 +74,9 @@ def torchattacks_own(preset: str) -> Tool:
         began = time.perf_counter()
         # On a CPU its many copies run fastest one image at a time. Admix draws its other pictures from the batch.
         size = 1 if preset == "bsr" and device.type == "cpu" else len(x)
-        images: Tensor = torch.cat(
-            [peer(*batch).detach().cpu() for batch in zip(x.split(size), y.split(size), strict=True)]
-        )
+        with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
+            batches = zip(x.split(size), y.split(size), strict=True)
+            images: Tensor = torch.cat([peer(*batch).detach().cpu() for batch in batches])
         seconds = time.perf_counter() - began
         for sample, image in zip(samples, images, strict=True):
             to_image((255 * image).round()).save(folder / f"{sample.stem}.png")
@@ -117,13 +117,12 @@ def take_turns(tools: dict[str, Tool], samples: list[Sample], photos: Path, out:
 
 def race(samples: list[Sample], photos: Path, out: Path) -> None:
     tools = {"torchattack bsr": torchattacks_own("bsr"), "strong": ours(preset="strong"), "max": ours(preset="max")}
+    if Hardware.choose().dtype == torch.bfloat16:
+        tools["torchattack bsr, bf16"] = torchattacks_own("bsr", bf16=True)
     seconds = take_turns(tools, samples, photos, out)
-    print(
-        *(
-            f"\n{name}: BSR takes {seconds['torchattack bsr'] / seconds[name]:.1f} times as long"
-            for name in ("strong", "max")
-        )
-    )
+    peers = [name for name in tools if name.startswith("torchattack")]
+    rows = ([name, *(f"{seconds[peer] / seconds[name]:.1f}×" for peer in peers)] for name in ("strong", "max"))
+    print_table(["Speed against", *peers], rows)
 
 
 def peers(samples: list[Sample], photos: Path, out: Path, presets: Sequence[str]) -> None:

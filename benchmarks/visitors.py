@@ -24,7 +24,7 @@ from benchmarks.serving import Server, serving
 from workbench.images import read_image
 
 _MODEL = "resnet18"
-_ATTACKS = [
+_ATTACKS: list[tuple[str, dict[str, Any]]] = [
     ("classifier", {"model": _MODEL, "target": "toaster", "eps": 4}),
     ("classifier", {"model": "resnet50"}),
     ("query", {"model": _MODEL, "preset": "par", "queries": 40}),

@@ -42,7 +42,7 @@ class Hub:
             self.created = json.loads(body)
             return {"url": "http://127.0.0.1/spaces/someone/workbench"}
         if path == "/api/validate-yaml":
-            return {}
+            return {"errors": [], "warnings": []}
         if not self.created:
             return None
         if "/preupload/" in path:

@@ -64,7 +64,7 @@ class RunsTab:
                     with gr.Column() as self._own:
                         self._lay_out_actions()
                 self._body = gr.HTML()
-        self._page = gr.State(0)
+                self._page = gr.State(0)
 
     def _lay_out_actions(self) -> None:
         with gr.Row():
