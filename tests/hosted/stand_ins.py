@@ -20,7 +20,7 @@ def stand_in(answer):
             if result is None:
                 self.send_header("X-Error-Code", "RepoNotFound")
             self.end_headers()
-            self.wfile.write(json.dumps(result).encode())
+            self.wfile.write(json.dumps({"error": "Not found"} if result is None else result).encode())
 
         do_GET = do_POST = respond
 

@@ -20,10 +20,10 @@ from benchmarks.serving import serving
 from workbench.cli import main
 
 ROOT = Path(__file__).parents[2]
-# The real library forks. Only its first touch of the card is left out, so the fork finds none and takes the CPU.
+# The real library forks. Only its touches of the card are left out, so the fork finds none and takes the CPU.
 WITHOUT_A_CARD = """
 import runpy, sys, spaces
-spaces.zero.torch.init = lambda *_: None
+spaces.zero.torch.init = spaces.zero.torch.move = lambda *_, **__: None
 sys.argv = ["app.py", *sys.argv[1:]]
 runpy.run_path("app.py", run_name="__main__")
 """
