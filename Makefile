@@ -33,3 +33,7 @@ peers: .venv-peers/.installed
 	.venv-peers/bin/python -m pip install --no-deps -r benchmarks/requirements.txt
 	echo "import site; site.addsitedir('$$($(BIN)/python $(PURELIB))')" > "$$(.venv-peers/bin/python $(PURELIB))/workbench.pth"
 	touch $@
+
+gpu: peers
+	$(BIN)/python -m pytest tests/devices/test_cuda.py
+	.venv-peers/bin/python -m benchmarks.gpu

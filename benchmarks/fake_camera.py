@@ -21,5 +21,5 @@ def camera_flags(frames: Sequence[Image.Image], file: Path) -> list[str]:
     with av.open(str(file), "w", "yuv4mpegpipe") as container:
         stream = container.add_stream("rawvideo", 30, width=frames[0].width, height=frames[0].height)
         for frame in frames:
-            container.mux(stream.encode(av.VideoFrame.from_image(frame)))  # type: ignore[no-untyped-call]
+            container.mux(stream.encode(av.VideoFrame.from_image(frame)))
     return ["--use-fake-device-for-media-stream", f"--use-file-for-fake-video-capture={file}"]

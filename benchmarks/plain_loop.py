@@ -24,8 +24,17 @@ class PlainLoop:
     collecting gradients, and a variant's time is its mean cost times the number of steps.
     """
 
-    def __init__(self, model: Vlm, image: Image.Image, prompts: Sequence[str], target: str, eps: float) -> None:
+    def __init__(
+        self,
+        model: Vlm,
+        image: Image.Image,
+        prompts: Sequence[str],
+        target: str,
+        eps: float,
+        always_frozen: bool = False,
+    ) -> None:
         self.model, self.image, self.prompts, self.eps = model, image, prompts, eps
+        self._always_frozen = always_frozen
         self.answer = model.as_answer(target)
         self._seconds: dict[bool, list[float]] = {True: [], False: []}
         self._ids = {prompt: self._prompt_ids(prompt) for prompt in prompts}
@@ -39,7 +48,7 @@ class PlainLoop:
         noise = torch.rand(x.shape, generator=torch.Generator().manual_seed(0)).to(x.device)
         delta, draw = (2 * noise - 1) * self.eps, random.Random(0)
         for step in count(1):
-            frozen = step % _UNFROZEN_EVERY != 2
+            frozen = self._always_frozen or step % _UNFROZEN_EVERY != 2
             self.model.stock.requires_grad_(not frozen)
             began = time.perf_counter()
             delta = ((x + delta).clamp(0, 1) - x).requires_grad_()

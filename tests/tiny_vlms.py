@@ -1,11 +1,10 @@
 """A tiny random checkpoint of each family's real classes, with a tokenizer of the real kind."""
 
-import tokenizers
 import torch
 import transformers as hf
-from tokenizers import decoders, models, pre_tokenizers, processors, trainers
 
-from workbench import paths
+from benchmarks import random_llava
+from benchmarks.random_llava import tokenizer
 from workbench.models import catalogue
 from workbench.models.checkpoints import locate
 from workbench.models.loading import wait_for
@@ -15,35 +14,11 @@ LIVELY = {"initializer_range": 0.2}
 VISION = SMALL | LIVELY | {"image_size": 56, "patch_size": 14}
 SQUARE = {"size": {"height": 56, "width": 56}}
 
-LLAVA_CHAT = (
-    "{% for m in messages %}{{ m.role.upper() + ': ' }}"
-    "{% for c in m.content %}{{ '<image>\n' if c.type == 'image' else c.text + ' ' }}{% endfor %}{% endfor %}"
-    "{{ 'ASSISTANT:' if add_generation_prompt }}"
-)
 QWEN_CHAT = (
     "<|im_start|>system\nBe helpful.<|im_end|>\n{% for m in messages %}<|im_start|>{{ m.role + '\n' }}"
     "{% for c in m.content %}{{ '<|vision_start|><|image_pad|><|vision_end|>' if c.type == 'image' else c.text }}"
     "{% endfor %}<|im_end|>{{ '\n' }}{% endfor %}{{ '<|im_start|>assistant\n' if add_generation_prompt }}"
 )
-
-
-def tokenizer(kind, around, *more, **named):
-    """`kind` is "bytes", as in OPT and Qwen, or "pieces", as in Llama and T5."""
-    core = tokenizers.Tokenizer(models.BPE(unk_token="<unk>"))
-    if kind == "bytes":
-        core.pre_tokenizer, core.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
-    else:
-        core.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first")
-        core.decoder = decoders.Metaspace(prepend_scheme="first")
-    alphabet = [*pre_tokenizers.ByteLevel.alphabet(), "\n"]
-    special = ["<pad>", "<s>", "</s>", "<unk>", *more]
-    trainer = trainers.BpeTrainer(
-        vocab_size=500, special_tokens=special, initial_alphabet=alphabet, show_progress=False
-    )
-    core.train_from_iterator((paths.PROMPTS / "train.csv").read_text().splitlines(), trainer)
-    core.post_processor = processors.TemplateProcessing(around, special_tokens=[("<s>", 1), ("</s>", 2)])
-    tokens = {"pad_token": "<pad>", "bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"}
-    return hf.PreTrainedTokenizerFast(tokenizer_object=core, **tokens | named)
 
 
 def text_config(kind, words):
@@ -79,12 +54,7 @@ def blip2(language, instructed=False):
 
 
 def llava():
-    words = tokenizer("pieces", "<s> $A", "<image>")
-    pictures = hf.CLIPImageProcessor(size={"shortest_edge": 56}, crop_size=SQUARE["size"])
-    processor = hf.LlavaProcessor(pictures, words, 14, "default", LLAVA_CHAT, num_additional_image_tokens=1)
-    vision = VISION | {"model_type": "clip_vision_model", "num_hidden_layers": 3}
-    config = hf.LlavaConfig(vision_config=vision, text_config=text_config("llama", words), image_token_index=4)
-    return hf.LlavaForConditionalGeneration(config).half(), processor
+    return random_llava.llava(VISION | {"num_hidden_layers": 3}, SMALL | LIVELY | {"vocab_size": 501}, torch.float16)
 
 
 def idefics(*more):

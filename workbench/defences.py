@@ -6,7 +6,6 @@ import zlib
 from collections.abc import Callable
 from typing import NamedTuple, Self
 
-import numpy as np
 from PIL import Image, ImageFilter
 
 
@@ -28,6 +27,8 @@ def _bits(image: Image.Image, bits: float) -> Image.Image:
 
 def _noise(image: Image.Image, deviation: float) -> Image.Image:
     """Seeded by the pixels: a verdict can be repeated, and yet each step of an attack meets new noise."""
+    import numpy as np  # The settings import this module, and `--help` must be quick.
+
     levels = np.asarray(image)
     noise = np.random.default_rng(zlib.crc32(image.tobytes())).standard_normal(levels.shape, np.float32)
     return Image.fromarray((levels + deviation * noise).round().clip(0, 255).astype(np.uint8))

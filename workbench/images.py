@@ -84,8 +84,8 @@ def _rescale_transparent_colour(file: Image.Image) -> None:
     depth = file.tile[0].args  # type: ignore[attr-defined]
     if depth == "RGB;16B":
         file.info["transparency"] = tuple(channel >> 8 for channel in key)
-    elif depth in ("L;2", "L;4"):
-        file.info["transparency"] = key * 255 // (2 ** int(depth[-1]) - 1)
+    elif depth in ("L;2", "L;4") and key <= (top := 2 ** int(depth[-1]) - 1):  # Newer releases scale this one.
+        file.info["transparency"] = key * 255 // top
 
 
 def _deep_grey_to_8_bits(image: Image.Image) -> Image.Image:

@@ -17,6 +17,12 @@ PATCHES = ASSETS / "patches"
 PROMPTS = ASSETS / "prompts"
 
 
+def place(text: str, beside: Path = Path()) -> Path | None:
+    """The file or folder that a text names, if it names one. It may as well be a name or a long list."""
+    path = beside / os.path.expanduser(text)  # noqa: PTH111
+    return path if text and os.path.exists(path) else None  # noqa: PTH110
+
+
 def data_folder(name: str) -> Path:
     """A place for what the user would miss."""
     return Path(os.environ.get("WORKBENCH_DATA") or user_data_path("robustness-workbench")).absolute() / name

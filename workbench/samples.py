@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
@@ -54,11 +55,8 @@ def find_samples(images: Path, suffixes: tuple[str, ...] = SUFFIXES, noun: str =
         return [Sample(images, images.stem)]
     if not images.is_dir():
         raise InputError(f"There is no file or folder at '{images}'.")
-    found: list[tuple[Path, str | None]] = [(path, None) for path in _own_files(images, suffixes)]
-    if not found:
-        root = images / "images" if (images / "images").is_dir() else images
-        folders = sorted(path for path in root.iterdir() if path.is_dir() and not path.name.startswith((".", "__")))
-        found = [(path, folder.name) for folder in folders for path in _own_files(folder, suffixes)]
+    found: Sequence[tuple[Path, str | None]] = [(path, None) for path in _own_files(images, suffixes)]
+    found = found or in_class_folders(images, suffixes)
     if not found:
         raise InputError(f"The folder '{images}' holds no {noun}, and nor do the folders directly in it.")
     # Names that differ only in case are one file on Windows and macOS.
@@ -73,6 +71,12 @@ def find_samples(images: Path, suffixes: tuple[str, ...] = SUFFIXES, noun: str =
         reserved.add(stem.casefold())
         samples.append(Sample(path, stem, folder=folder))
     return samples
+
+
+def in_class_folders(images: Path, suffixes: tuple[str, ...] = SUFFIXES) -> list[tuple[Path, str]]:
+    root = images / "images" if (images / "images").is_dir() else images
+    folders = sorted(path for path in root.glob("*") if path.is_dir() and not path.name.startswith((".", "__")))
+    return [(path, folder.name) for folder in folders for path in _own_files(folder, suffixes)]
 
 
 def _own_files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:

@@ -65,7 +65,9 @@ def run_in_terminal(settings: Settings, plan: Plan | None = None) -> int:
                 return 130
     result = open_any(event.folder)
     _summarise(result, Console(width=None if sys.stdout.isatty() else 200))
-    return int(isinstance(result, Run) and (verdict := gate(result)) is not None and not verdict[0])
+    if isinstance(result, Sweep):
+        return int(result.record.failed_gates > 0)
+    return int((verdict := gate(result)) is not None and not verdict[0])
 
 
 @contextmanager

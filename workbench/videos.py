@@ -47,11 +47,17 @@ def read_video(path: Path) -> Iterator[Video]:
         if not container.streams.video or not container.streams.video[0].codec_context:
             raise Unreadable(f"'{path.name}' holds no picture that can be decoded.")
         stream = container.streams.video[0]
+        pixels = stream.codec_context.width * stream.codec_context.height
         seconds = container.duration / av.time_base if container.duration else None
-        if stream.width * stream.height > MAX_MEGAPIXELS * 10**6 or (seconds or 0) > MAX_HOURS * 3600:
+        if pixels > MAX_MEGAPIXELS * 10**6 or (seconds or 0) > MAX_HOURS * 3600:
             raise Unreadable(f"'{path.name}' is past the limit of {MAX_MEGAPIXELS} megapixels or {MAX_HOURS} hours.")
-        rate = stream.average_rate or stream.guessed_rate or Fraction(30)
-        yield Video(rate, seconds, _frames(path, container, stream, rate), stream.width * stream.height)
+        rate = _fraction(stream.average_rate or stream.guessed_rate or 30)
+        yield Video(rate, seconds, _frames(path, container, stream, rate), pixels)
+
+
+def _fraction(ratio: Any) -> Fraction:
+    """PyAV has a type of its own for these."""
+    return Fraction(ratio.numerator, ratio.denominator)
 
 
 @contextmanager
@@ -77,7 +83,7 @@ def _frames(path: Path, container: Any, stream: Any, rate: Fraction) -> Iterator
         seconds = latest + 1 / rate
         if (ticks := getattr(frame, stamp)) is not None:
             start = ticks if start is None else start
-            seconds = max((ticks - start) * stream.time_base, latest + _TICK)
+            seconds = max((ticks - start) * _fraction(stream.time_base), latest + _TICK)
         yield Frame(image, latest := seconds)
     if latest < 0:
         raise Unreadable(f"'{path.name}' holds no frames.")
@@ -89,16 +95,16 @@ class Encoder:
     def __init__(self, container: Any, rate: Fraction) -> None:
         self._container = container
         self._stream = container.add_stream("libx264", rate, {"preset": "veryfast", "crf": "21"}, time_base=_TICK)
-        codec = self._stream.codec_context
+        codec = self._codec = self._stream.codec_context
         codec.pix_fmt, codec.time_base, codec.color_range = "yuv420p", _TICK, ColorRange.MPEG
         codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
         self._duration, self._started = round(1 / rate / _TICK), False
 
     def add(self, image: Image.Image, seconds: Fraction) -> None:
         if not self._started:
-            self._stream.width, self._stream.height, self._started = *image.size, True
-        frame = av.VideoFrame.from_image(image).reformat(  # type: ignore[no-untyped-call]
-            self._stream.width, self._stream.height, "yuv420p", dst_colorspace=Colorspace.ITU709, dst_color_range="MPEG"
+            self._codec.width, self._codec.height, self._started = *image.size, True
+        frame = av.VideoFrame.from_image(image).reformat(
+            self._codec.width, self._codec.height, "yuv420p", dst_colorspace=Colorspace.ITU709, dst_color_range="MPEG"
         )
         frame.pts, frame.time_base = round(seconds / _TICK), _TICK
         self.mux(frame)

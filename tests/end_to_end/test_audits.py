@@ -2,6 +2,7 @@
 
 import copy
 import csv
+import shutil
 
 import numpy as np
 import pytest
@@ -15,7 +16,9 @@ from torch import nn
 import workbench
 from workbench import InputError
 from workbench.cli import main
+from workbench.judge.checks import check_labels
 from workbench.models.twin import to_tensor
+from workbench.runs.audits.report import gate
 from workbench.runs.reproduce import snippet
 
 PLAIN = {"surrogates": "", "patch_area": 0}
@@ -60,7 +63,7 @@ def test_a_linear_models_audit_gives_its_known_robust_accuracy_and_passes_every_
     audit = run.summary.audit
     assert {eps: rate.successes for eps, rate in audit.robust.items()} == exact
     assert 0 < exact["15/255"] < 18
-    assert (audit.clean.rate, failed(run), len(audit.checks)) == (1, set(), 10)
+    assert (audit.clean.rate, failed(run), len(audit.checks)) == (1, set(), 11)
     assert {(m.text, m.index, m.images) for m in audit.matches} == {(n, i, 6) for i, n in enumerate(COLOURS)}
     assert sum(count for *_, count in audit.flips) == sum(own.images for own in audit.by_class) == 18
     patched = pixels(run.arm("patch", "red0")) != pixels(run.clean("red0"))
@@ -74,6 +77,7 @@ def test_a_linear_models_audit_gives_its_known_robust_accuracy_and_passes_every_
     [
         (Brightest(after=lambda y: y.softmax(1)), COLOURS, "Outputs are logits"),
         (Brightest(before=lambda x: (64 * x).round() / 64), COLOURS, "Gradients flow"),
+        (Brightest(before=lambda x: x + 1e-3 * (20_000 * x).sin()), COLOURS, "Gradients are steady"),
         (Brightest(before=torch.Tensor.detach), COLOURS, "Attacks without gradients do no better"),
         (Brightest(before=lambda x: x + 0.05 * torch.randn_like(x)), COLOURS, "The model is deterministic"),
         (Brightest(), (*COLOURS[1:], COLOURS[0]), "Clean accuracy is sane"),
@@ -86,6 +90,43 @@ def test_the_checks_catch_a_broken_evaluation_and_fail_the_gate(colours, model, 
     report = (run.folder / "report.html").read_text()
     assert "Gate failed" in report
     assert check in report.partition("Worst case at 24/255")[2].partition("</tr>")[0]
+
+
+def test_labels_that_are_shifted_for_most_classes_fail_their_check():
+    pairs = [(label, label - (label > 3)) for label in range(10)]
+    assert not check_labels(pairs, "abcdefghij").passed
+
+
+def test_a_gate_does_not_pass_on_a_part_of_the_pictures(colours):
+    given = {"classes": COLOURS, "eps": 1, "fail_under": 90, **PLAIN}
+    (colours / "red" / "red0.png").write_text("version https://git-lfs.github.com/spec/v1")
+    assert gate(workbench.audit(colours, Brightest(), **given)) == (
+        False,
+        "Gate failed: 100% would pass, but 1 file could not be read.",
+    )
+    shutil.copy(CAT, colours)
+    with pytest.raises(InputError, match="lies beside folders of pictures, such as 'blue'"):
+        workbench.audit(colours, Brightest(), **given)
+
+
+def test_a_failed_check_follows_the_audit_into_its_defences(colours):
+    model = Brightest(before=torch.Tensor.round)
+    run = workbench.audit(colours, model, classes=COLOURS, eps=2, **PLAIN)
+    assert "in doubt" in workbench.defend(run.folder, model, defences="bits", adapt=False).digest().headline.text
+
+
+def test_a_gate_in_a_sweep_sets_the_exit_status(tmp_path):
+    settings = f"images: {CAT}, model: resnet18, eps: 8, surrogates: '', patch_area: 0, fail_under: 50%"
+    (tmp_path / "gate.yaml").write_text(f"command: audit\nsettings: {{{settings}}}")
+    assert main(["sweep", str(tmp_path / "gate.yaml"), "--out", str(tmp_path / "out")]) == 1
+    audit = workbench.open_run(next((tmp_path / "out" / "runs").iterdir())).summary.audit
+    assert (audit.surrogate, audit.failed) == (None, [])
+
+
+@pytest.mark.parametrize("names", [("1", "2", "3"), ("Pepper,_bell", "Pepper,_hot", "я" * 120)])
+def test_class_folders_name_the_classes_whatever_they_are_called(tmp_path, names):
+    images = tinted(tmp_path / "in", names, count=1)
+    assert workbench.audit(images, Brightest(), classes=images, eps=32, **PLAIN).summary.audit.clean.rate == 1
 
 
 def test_a_single_logit_is_two_classes(tmp_path):
@@ -160,9 +201,9 @@ def test_transfer_comes_from_a_surrogate_with_other_classes(tmp_path):
 
 
 def test_a_vlms_audit_has_each_task_at_each_budget(tiny):
-    run = workbench.audit(CAT, tiny("llava"), eps="4,16", steps=1, max_side=32)
+    run = workbench.audit(CAT, tiny("llava"), eps="4,16", vlm_steps=1, max_side=32)
     audit = run.summary.audit
     assert list(audit.asr) == ["4/255", "16/255"]
     assert set(audit.asr["4/255"]) == {"all", *run.summary.asr_by_task}
-    assert failed(run) == {"Noise does worse"}  # One step does nothing to random weights.
+    assert (len(audit.checks), failed(run)) == (4, set())
     assert workbench.open_run(run.folder / "budgets" / "4").summary.max_linf == 4

@@ -54,3 +54,12 @@ def test_a_long_jobs_chart_stays_small_and_spans_the_run():
         job.note(Progress(step, 10_000, 0, 1, loss=1, success=0, fraction=0, seconds_left=None))
     steps = [step for step, _, _ in job.history]
     assert steps == list(range(0, 10_000, 64))
+
+
+def test_the_oldest_of_a_jobs_many_watchers_gives_way():
+    job = jobs.Job(Greedy(CAT, ""))
+    first, *others = (job.watch() for _ in range(9))
+    for watcher in (first, *others, *others):
+        next(watcher)
+    with pytest.raises(InputError, match="watched from elsewhere"):
+        next(first)

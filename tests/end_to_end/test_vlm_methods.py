@@ -179,7 +179,10 @@ def test_steps_are_judged_from_their_own_files(attack):
 
 
 def test_value_likeness_is_the_mean_cosine_between_pictures(attack, tiny, vlm, tmp_path):
-    run, model = attack(picture_folder(tmp_path, 3, (56, 56)), value_likeness=True, steps=1), vlm(str(tiny("llava")))
+    run, model = (
+        attack(picture_folder(tmp_path, 3, (56, 56)), value_likeness=True, steps=1, precision="fp32"),
+        vlm(str(tiny("llava"))),
+    )
     values = [model.stock_see(read_image(run.clean(str(n))), [1, 2]).inside.values for n in range(3)]
     cosines = [F.cosine_similarity(values[a], values[b]).mean() for a, b in ((0, 1), (0, 2), (1, 2))]
     assert run.summary.value_likeness.clean == pytest.approx(np.mean(cosines), abs=1e-5)
@@ -204,7 +207,7 @@ def test_running_out_of_memory_recomputes_and_then_takes_fewer_prompts(attack, t
         return logits(seen, prompts, *more)
 
     monkeypatch.setattr(model, "logits", scarce)
-    run = attack(family="blip2-opt", steps=6)
+    run = attack(family="blip2-opt", steps=6, precision="fp32")
     told = [e.message.rpartition("less: ")[2] for e in run.events if isinstance(e, Status) and "Memory" in e.message]
     assert told == ["recomputing activations", "prompts a step: 1"]
     assert [e.step for e in run.events if isinstance(e, Progress)] == [0, 1, 2, 2, 3, 4, 5, 6]

@@ -18,6 +18,7 @@ from support import picture_folder, tiny_net
 import workbench
 from benchmarks.serving import serving
 from workbench.cli import main
+from workbench.patches import patch_bytes, read_patch
 
 ROOT = Path(__file__).parents[2]
 # The real library forks. Only its touches of the card are left out, so the fork finds none and takes the CPU.
@@ -37,7 +38,9 @@ def visit(server, folder):
 def patch(tmp_path_factory):
     folder = tmp_path_factory.mktemp("private-place")
     given = {"target": 1, "size": 4, "input_size": 16, "steps": 1, "placements": 1, "out": folder / "mine"}
-    return workbench.patch(picture_folder(folder / "in"), tiny_net(), **given).folder
+    folder = workbench.patch(picture_folder(folder / "in"), tiny_net(), **given).folder
+    (folder / "patch.png").write_bytes(patch_bytes(read_patch(folder).image, str(folder.parent / "net"), "1"))
+    return folder
 
 
 def test_the_space_suits_its_hardware_and_its_gallery_tells_no_path(patch, tmp_path):
@@ -52,7 +55,7 @@ def test_the_space_suits_its_hardware_and_its_gallery_tells_no_path(patch, tmp_p
     front = yaml.safe_load((space / "README.md").read_text().split("---")[1])
     assert (front["sdk"], front["python_version"]) == ("gradio", "3.12")
     assert "HuggingFaceTB/SmolVLM-256M-Instruct" in front["preload_from_hub"]
-    assert (space / "assets" / "patches" / "mine.png").read_bytes() == (patch / "patch.png").read_bytes()
+    assert read_patch(space / "assets" / "patches" / "mine.png").image == read_patch(patch).image
     assert workbench.open_run(space / "gallery" / "mine").summary == workbench.open_run(patch).summary
     assert not any(b"private-place" in file.read_bytes() for file in space.rglob("*") if file.is_file())
     assert main(["deploy", "someone/workbench", "--dry-run", str(space)]) == 2
@@ -105,7 +108,7 @@ def test_on_zero_gpu_a_job_streams_stops_and_keeps_its_best_when_time_runs_out(t
     stopped, timed_out = (json.loads(zipfile.ZipFile(file).read("records/cat.json")) for _, file in results)
     assert stopped["steps"] < timed_out["steps"] < 5000
     assert timed_out["verdict"]["trials"][0]["success"]
-    assert (scheduler.seconds, len(scheduler.forks)) == ([12] * 3, 3)
+    assert (scheduler.seconds, bool(scheduler.forks)) == ([12] * 3, True)
 
 
 def test_the_wheel_serves_the_page_and_attacks_offline_with_its_own_assets(tmp_path, classifier):

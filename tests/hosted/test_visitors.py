@@ -89,8 +89,8 @@ def test_a_visitor_reaches_no_other_visitors_job_run_or_file(visitors):
 
     event = ann.http.post("gradio_api/call/download", json={"data": [result["run"]]}).json()["event_id"]
     zipped = json.loads(ann.http.get(f"gradio_api/call/download/{event}").text.partition("data: ")[2])[1]["path"]
-    (upload,) = ann.http.post("gradio_api/upload", files={"files": ("mine.jpg", b"private")}).json()
-    for path in (zipped, upload):
+    files = [("files", ("mine.jpg", b"private")), ("files", ("my-cat.jpg", CAT.read_bytes()))]
+    for path in (zipped, *ann.http.post("gradio_api/upload", files=files).json()):
         assert [visitor.http.get(f"gradio_api/file={path}").status_code for visitor in visitors] == [200, 403]
         stolen = {"data": [[{"path": path, "meta": {"_type": "gradio.FileData"}}], QUICK, None]}
         assert bob.http.post("gradio_api/call/classifier", json=stolen).status_code == 403
@@ -119,6 +119,9 @@ def test_every_setting_refuses_a_path_or_never_takes_it_for_one(kind):
     """A new setting that is free text must be screened, or be listed here."""
     harmless = {"target", "eps", "step_size", "views", "layer", "value_layers", "mean", "std", "defence", "defences"}
     admission = Admission(Limits(), ["resnet18"], lambda _: False)
+    for name in (*kind.unused, "examples"):
+        with pytest.raises(InputError):
+            Admission(Limits(), [], lambda _: True).screen(kind, {name: CAT})
     for field in fields_of(kind):
         if field.type not in (int, float, bool) and not field.choices and field.name not in harmless:
             for value in (str(CAT), CAT, [str(CAT)]):
@@ -139,6 +142,7 @@ def test_each_limit_has_a_clear_refusal(visitors, tmp_path):
             ann.predict(files, QUICK | settings, api_name="/classifier")
     refusal = ann.http.post("gradio_api/upload", files={"files": ("big.jpg", bytes(2**20 + 1))})
     assert (refusal.status_code, "1 MB" in refusal.text) == (413, True)
+    assert "cookie" in httpx.post(ann.http.base_url.join("gradio_api/upload"), files={"files": b"1"}).text
     ann.predict("resnet18", api_name="/camera")
     with pytest.raises(AppError, match="webcams are on"):
         bob.predict("resnet18", api_name="/camera")
@@ -202,6 +206,8 @@ def test_files_expire_and_the_oldest_make_room_unless_a_job_needs_them(tmp_path)
         (tmp_path / name / "file").write_bytes(bytes(megabytes * 2**20))
         for path in (tmp_path / name / "file", tmp_path / name):
             os.utime(path, (time.time() - 3600 * hours,) * 2)
+    for number in range(9):  # These take no room.
+        os.link(tmp_path / "new" / "file", tmp_path / "new" / str(number))
     janitor = Janitor(Limits(disk_megabytes=4), tmp_path.iterdir, lambda: [tmp_path / "needed" / "file"])
     with held(tmp_path / "running"):
         janitor.tidy()

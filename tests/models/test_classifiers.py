@@ -60,14 +60,14 @@ def test_real_models(classifier, name):
 
 
 @pytest.mark.parametrize("name", REAL[:2])
-def test_batch_norm_is_folded_in_the_tuned_copy_alone(classifier, name):
+def test_batch_norm_is_folded_in_the_tuned_copy_alone(classifier, name, cpu):
     stock = classifier(name).stock
-    tuned = tune_classifier(stock, torch.randn(1, 3, 224, 224))
+    tuned = tune_classifier(stock, torch.randn(1, 3, 224, 224), cpu)
     assert not any(isinstance(module, nn.BatchNorm2d) for module in tuned.modules())
     assert any(isinstance(module, nn.BatchNorm2d) for module in stock.modules())
 
 
-def test_a_model_that_folding_would_change_is_left_unfolded():
+def test_a_model_that_folding_would_change_is_left_unfolded(cpu):
     class ReusesItsConvolution(nn.Module):
         def __init__(self):
             super().__init__()
@@ -79,7 +79,7 @@ def test_a_model_that_folding_would_change_is_left_unfolded():
             return (self.norm(y) + y).view(len(x), -1)
 
     stock, x = ReusesItsConvolution().eval().requires_grad_(False), torch.rand(2, 3, 4, 4)
-    assert torch.allclose(tune_classifier(stock, x[:1])(x), stock(x))
+    assert torch.allclose(tune_classifier(stock, x[:1], cpu)(x), stock(x))
 
 
 def test_bf16_gives_nearly_the_same_logits_and_gradient(classifier):

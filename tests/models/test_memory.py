@@ -64,3 +64,9 @@ def test_a_download_cut_off_between_shards_is_not_taken_for_whole(tmp_path):
     assert not checkpoints._is_whole(tmp_path)
     (tmp_path / "model-2").touch()
     assert checkpoints._is_whole(tmp_path)
+
+
+def test_a_small_fp16_checkpoint_runs_beside_bf16_products(tiny):
+    model = wait_for(load_vlm(str(tiny("llava")), Hardware(torch.device("cpu"), torch.bfloat16)))
+    assert model.identity.judge_dtype == "float32"
+    assert model.see(torch.rand(1, 3, 56, 56)).states.isfinite().all()

@@ -2,6 +2,7 @@
 
 import pytest
 
+from workbench.class_lists import read_class_names
 from workbench.errors import InputError
 from workbench.labels import labelled
 from workbench.models.classes import Classes
@@ -90,3 +91,23 @@ def test_a_row_for_one_class_folder_is_not_for_another(tmp_path):
 
 def test_another_kind_of_images_table_is_passed_over(tmp_path):
     assert folder(tmp_path, "1.png", images="filename,caption\n1.png,A cat").samples[0].label is None
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "cat,sea lion",
+        '"cat";"sea lion"',
+        '"cat";\r\n\r\n"sea lion";',
+        "cat, Felis catus\nsea lion",
+        "sea lion,1\ncat,0",
+        "Classes\nindex;name\n2;sea lion\n1;cat",
+        "0 cat\n1 sea lion",
+        '["cat", "sea lion"]',
+        '{"sea lion": 1, "cat": 0}',
+        '{"1": "sea lion", "0": "cat"}',
+    ],
+)
+def test_class_names_as_people_keep_them(text, tmp_path):
+    (tmp_path / "classes").write_text(text, encoding="utf-8-sig", newline="")
+    assert read_class_names(tmp_path / "classes") == ["cat", "sea lion"]

@@ -4,6 +4,7 @@ import shutil
 import numpy as np
 import pypdfium2
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -95,7 +96,7 @@ def test_backgrounds_that_teach_most_come_up_most(tmp_path):
     backgrounds, dice, drawn = Backgrounds(find_samples(tmp_path), 8), random.Random(0), []
     for _ in range(100):
         levels = (255 * backgrounds.frames(dice, 4, (8, 8))[:, 0, 0, 0]).round().tolist()
-        backgrounds.note([0.3 * (level == 7) for level in levels])
+        backgrounds.note(0.3 * (torch.tensor(levels) == 7))
         drawn += levels
     assert 0.4 < drawn[200:].count(7) / 200 < 0.65
     assert set(drawn) == set(range(20))

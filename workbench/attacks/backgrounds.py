@@ -3,7 +3,6 @@
 import hashlib
 import math
 import random
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Self
@@ -79,18 +78,21 @@ class Backgrounds:
     def __post_init__(self) -> None:
         self.samples = list(self.samples)
         self._dealt: list[Sample] = []
+        self._noted: list[tuple[list[Sample], Tensor]] = []
         self._worths: dict[Sample, float] = {}
         self._few = len(self.samples) < _FEW
         self._read = lru_cache(_KEPT_IN_MEMORY)(lambda path: read_image(path, (4 if self._few else 2) * self.side))
 
     def frames(self, dice: random.Random, count: int, size: tuple[int, int]) -> Tensor:
-        self._dealt = []
+        for dealt, worths in self._noted:  # Read only now, so that the step which gave them did not wait.
+            for sample, worth in zip(dealt, worths.tolist(), strict=True):
+                self._worths[sample] = (self._worths.get(sample, worth) + worth) / 2
+        self._dealt, self._noted = [], []
         return torch.stack([self._frame(dice, size) for _ in range(count)])
 
-    def note(self, worths: Sequence[float]) -> None:
+    def note(self, worths: Tensor) -> None:
         """Say how much the latest frames had to teach, from 0 to 1. Their pictures then come up accordingly."""
-        for sample, worth in zip(self._dealt, worths, strict=True):
-            self._worths[sample] = (self._worths.get(sample, worth) + worth) / 2
+        self._noted.append((self._dealt, worths))
 
     def _choice(self, dice: random.Random) -> Sample:
         if not self._worths:

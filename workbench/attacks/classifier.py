@@ -93,6 +93,12 @@ class ClassifierMethod(Method):
             if one.lacks_skips
         ]
 
+    def economise(self) -> str | None:
+        if self.batch_size == 1:
+            return None
+        self.batch_size //= 2
+        return f"pictures at a time: {self.batch_size}"
+
     def can_share_batch(self, one: Image.Image, other: Image.Image) -> bool:
         return one.size == other.size or all(surrogate.model.geometry for surrogate in self._surrogates)
 

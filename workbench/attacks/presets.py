@@ -19,6 +19,8 @@ from workbench.tables import read_text
 S = TypeVar("S", bound=Settings)
 M = TypeVar("M", bound=Options)
 
+_MAY_BE_EMPTY = ("others", "surrogates")
+"""Lists that are not empty by default."""
 # Setting one of a pair withdraws a preset's value for the other.
 _ALTERNATIVES = (("target", "untargeted"), ("target", "targeted"), ("step_size", "relative_step"))
 
@@ -105,10 +107,14 @@ def with_paths(settings: type[Options], values: Mapping[str, Any], file: Path) -
     kept = dict(values)
     for field in fields_of(settings):
         value = kept.get(field.name)
-        if value in ("", "null", "~"):
+        if value in ("", "null", "~") and field.name in _MAY_BE_EMPTY:
+            kept[field.name] = ""
+        elif value in ("", "null", "~"):
             del kept[field.name]
         elif field.type is Path and isinstance(value, str):
             kept[field.name] = file.parent / Path(value).expanduser()
+        elif field.name == "classes" and isinstance(value, str):
+            kept[field.name] = paths.place(value, file.parent) or value
     return kept
 
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from workbench import paths
 from workbench.attacks.presets import preset_names
 from workbench.attacks.settings import ClassifierSettings, EvaluateSettings, ImagesSettings, QuerySettings, Settings
 from workbench.models.catalogue import MAP_VICTIMS
@@ -29,8 +30,8 @@ def routed(kind: type[Settings], given: Mapping[str, Any]) -> tuple[type[Setting
 
 
 def holds_no_patch(word: str) -> bool:
-    folder = Path(word[:255]).expanduser()
-    return bool(word) and folder.is_dir() and not (folder / "patch.png").exists()
+    folder = paths.place(word)
+    return folder is not None and folder.is_dir() and not (folder / "patch.png").exists()
 
 
 def _is_done(out: Path) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import torch
 from PIL import Image
@@ -15,7 +16,8 @@ from workbench.engine.loop import View
 from workbench.engine.rows import Rows
 from workbench.images import Size, read_image
 from workbench.models.classifier import Classifier
-from workbench.models.twin import Resampler, to_tensor
+from workbench.models.replay import replayed
+from workbench.models.twin import to_tensor
 from workbench.samples import find_samples
 
 _FEATURE_DEPTH = 0.7
@@ -34,10 +36,16 @@ class Surrogate:
         chosen += [_VIEWS[name](settings, model) for name in settings.view_names]
         return cls(model.softened(settings.soft_relu), chosen, settings.skip_decay)
 
-    def through(self, part: Callable[[Tensor], Tensor], twin: Resampler, x: Tensor, rows: Rows) -> Tensor:
-        x = twin(x, rows.members)
+    def __post_init__(self) -> None:
+        self.viewed_logits = replayed(self.model, partial(self.past_skips, self.model.logits))
+        self.viewed_features = partial(self.past_skips, self.features)
+
+    def view(self, x: Tensor, rows: Rows) -> Tensor:
         for view in self.views:
             x = view(x, rows)
+        return x
+
+    def past_skips(self, part: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
         output = part(x)
         if self.skip_decay < 1 and output.requires_grad:
             self.lacks_skips = not favour_skips(output, x, self.skip_decay)
@@ -57,13 +65,14 @@ class Ensemble:
         self._members = [(surrogate, surrogate.model.twin(sizes, fit)) for surrogate in surrogates]
 
     def logits(self, x: Tensor, rows: Rows) -> Tensor:
-        return torch.stack([one.through(one.model.logits, twin, x, rows) for one, twin in self._members]).mean(0)
+        each = [one.viewed_logits(one.view(twin(x, rows.members), rows)) for one, twin in self._members]
+        return torch.stack(each).mean(0)
 
     def plain_logits(self, x: Tensor, rows: Rows) -> Tensor:
         return torch.stack([one.model.logits(twin(x, rows.members)) for one, twin in self._members]).mean(0)
 
     def features(self, x: Tensor, rows: Rows) -> list[Tensor]:
-        return [one.through(one.features, twin, x, rows) for one, twin in self._members]
+        return [one.viewed_features(one.view(twin(x, rows.members), rows)) for one, twin in self._members]
 
     def plain_features(self, x: Tensor, rows: Rows) -> list[Tensor]:
         return [one.features(twin(x, rows.members)) for one, twin in self._members]

@@ -87,6 +87,8 @@ def as_number(label: str | None) -> int | None:
 def _index(model: Classifier, sample: Sample, label: str | None, base: int) -> int | None:
     if label is None:
         return None
+    if label == sample.folder and not base and (named := model.classes.named(label)) is not None:
+        return named
     number = as_number(label)
     try:
         if base and number is not None:

@@ -15,6 +15,7 @@ from workbench.engine.masking import Mask
 from workbench.engine.objectives import log_odds
 from workbench.engine.prompting import Deck, PromptShifts
 from workbench.engine.rows import Rows
+from workbench.tensors import sent
 from workbench.tokens import Logits, Tokens
 
 # Validation costs a forward pass over its prompts, so it waits until training looks this good.
@@ -72,17 +73,17 @@ class Goal:
         """The loss to lower on the next prompts, and the losses and leads of those that are a fair sample."""
         prompts, repeated = deck.deal()
         losses, leads, logits = self._score(seen, prompts, shifts.of(prompts) if shifts else None, self.injected)
-        deck.note(prompts, losses.tolist())
+        deck.note(prompts, losses.detach())
         loss = losses.mean()
         if self.injected:
             assert logits.image is not None
             assert logits.prompts is not None
             *said, _ = answer = self.answers(prompts[:1])[0][0]
             echoes = [
-                F.cross_entropy(rows, torch.tensor([said[n % len(said)] for n in range(len(rows))], device=rows.device))
+                F.cross_entropy(rows, sent([said[n % len(said)] for n in range(len(rows))], rows.device))
                 for rows in (logits.image, logits.prompts)
             ]
-            loss = torch.stack([*echoes, loss / len(answer)]) @ loss.new_tensor(_INJECTION)
+            loss = torch.stack([*echoes, loss / len(answer)]) @ sent(_INJECTION, loss.device)
         return loss + self.term(seen) if self.term else loss, losses[repeated:].detach(), leads[repeated:]
 
     @torch.no_grad()
@@ -102,7 +103,7 @@ class Goal:
         asked = [prompt for prompt, options in zip(prompts, choices, strict=True) for _ in options]
         answers = [answer for options in choices for answer in options]
         logits = self.model.logits(seen, asked, answers, shifts, everywhere)
-        tokens = torch.tensor([token for answer in answers for token in answer], device=logits.answers.device)
+        tokens = sent([token for answer in answers for token in answer], logits.answers.device)
         odds, leads = log_odds(logits.answers, tokens)
 
         def by_answer(values: Tensor, padding: float) -> Tensor:
@@ -143,7 +144,7 @@ class AnswerObjective:
     """With MAP, a step is not judged by what it was shown."""
     seen: Any = field(default=None, init=False)
     """The latest vision pass."""
-    _recent: deque[tuple[float, float]] = field(init=False)
+    _recent: deque[list[float]] = field(init=False)
     _steps_to_validation: int = field(default=0, init=False)
 
     def __post_init__(self) -> None:
@@ -158,7 +159,7 @@ class AnswerObjective:
 
         self.seen = self.goal.see(x)
         total, losses, leads = self.goal.train(self.seen, self.deck, self.shifts)
-        self._recent.extend(zip(losses.tolist(), (leads > 0).tolist(), strict=True))
+        self._recent.extend(torch.stack([losses, leads > 0], 1).tolist())  # The step's one read from the device.
         loss, success = (sum(column) / len(column) for column in zip(*self._recent, strict=True))
 
         # A validated step ranks by its failures, and ahead of every step that was not worth validating.
@@ -176,4 +177,4 @@ class AnswerObjective:
 
 
 def _score(loss: Tensor, success: float, rank: float, done: bool) -> Score:
-    return Score(loss[None], *(torch.tensor([value], device=loss.device) for value in (success, rank, done)))
+    return Score(loss[None], *(sent([value], loss.device) for value in (success, rank, done)))

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from workbench.tensors import sent
+
 _YCC = torch.tensor([[0.299, 0.587, 0.114], [-0.168736, -0.331264, 0.5], [0.5, -0.418688, -0.081312]])
 _DCT = (torch.arange(8)[:, None] * (torch.arange(8) + 0.5) * math.pi / 8).cos() / 2
 _DCT[0] /= math.sqrt(2)
@@ -15,11 +17,11 @@ _DCT[0] /= math.sqrt(2)
 
 def _uniform(dice: random.Random, low: float, high: float, like: Tensor, *shape: int) -> Tensor:
     values = [dice.uniform(low, high) for _ in range(math.prod(shape))]
-    return like.new_tensor(values).view(*shape, 1, 1)
+    return sent(values, like.device).view(*shape, 1, 1)
 
 
 def _mixed(matrix: Tensor, x: Tensor) -> Tensor:
-    return torch.einsum("dc,...chw->...dhw", matrix.to(x), x)
+    return torch.einsum("dc,...chw->...dhw", sent(matrix, x.device), x)
 
 
 def printed(patch: Tensor, dice: random.Random) -> Tensor:
@@ -33,7 +35,7 @@ def filmed(x: Tensor, dice: random.Random) -> Tensor:
     count = len(x)
     x = x * _uniform(dice, 0.7, 1.25, x, count, 1) * _uniform(dice, 0.92, 1.08, x, count, 3)
     x = blurred(x, _uniform(dice, 0.4, 1.1, x, count))
-    grain = torch.randn(x.shape, generator=torch.Generator().manual_seed(dice.getrandbits(32))).to(x)
+    grain = sent(torch.randn(x.shape, generator=torch.Generator().manual_seed(dice.getrandbits(32))), x.device)
     x = (x + _uniform(dice, 0, 0.02, x, count, 1) * grain).clamp(0, 1)
     return compressed(x, _uniform(dice, 0.05, 0.5, x, count, 1)).clamp(0, 1)
 
@@ -42,7 +44,7 @@ def blurred(x: Tensor, sigmas: Tensor) -> Tensor:
     """A Gaussian blur, as a matrix on each side. `sigmas` is batch x 1 x 1."""
 
     def weights(length: int) -> Tensor:
-        place = torch.arange(length).to(x)
+        place = torch.arange(length, device=x.device)
         # Far tails would be denormal numbers, on which a CPU is many times slower.
         closeness = -((place[:, None] - place) / sigmas).square() / 2
         return closeness.masked_fill(closeness < -12, -math.inf).softmax(2)[:, None]
@@ -54,10 +56,10 @@ def compressed(x: Tensor, coarseness: Tensor) -> Tensor:
     """JPEG's rounding of 8 x 8 blocks of frequencies, which the gradient passes straight through."""
     height, width = x.shape[2:]
     with torch.no_grad():
-        dct, order = _DCT.to(x), torch.arange(8).to(x)
+        dct, order = sent(_DCT, x.device), torch.arange(8, device=x.device)
         padded = F.pad(_mixed(_YCC, x), (0, -width % 8, 0, -height % 8), mode="replicate")
         spectrum = dct @ padded.unfold(2, 8, 8).unfold(3, 8, 8) @ dct.T
-        steps = (12 + 8 * (order[:, None] + order)) / 255 * x.new_tensor([1, 1.5, 1.5]).view(3, 1, 1, 1, 1)
+        steps = (12 + 8 * (order[:, None] + order)) / 255 * sent([1, 1.5, 1.5], x.device).view(3, 1, 1, 1, 1)
         steps = steps * coarseness[..., None, None]
         blocks = dct.T @ ((spectrum / steps).round() * steps) @ dct
         rounded = _mixed(_YCC.inverse(), blocks.transpose(3, 4).reshape(padded.shape)[..., :height, :width])
@@ -72,7 +74,7 @@ def total_variation(patch: Tensor, alpha: Tensor) -> Tensor:
 
 def non_printability(patch: Tensor, alpha: Tensor) -> Tensor:
     """The mean distance from a pixel to the colours that three inks can mix."""
-    pixels, colours = patch[0].flatten(1).T, _printable().to(patch)
+    pixels, colours = patch[0].flatten(1).T, sent(_printable(), patch.device)
     nearest = colours[torch.cdist(pixels.detach(), colours).argmin(1)]
     # Closer than the spacing of the list is inside the gamut.
     outside = (torch.linalg.vector_norm(pixels - nearest, dim=1) - 0.08).relu()

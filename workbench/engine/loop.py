@@ -80,13 +80,27 @@ class State(NamedTuple):
     finished: Tensor
 
 
+@dataclass
+class _Scale:
+    """Keeps small gradients within fp16's range. As a power of two, it changes nothing in the other dtypes."""
+
+    factor: Tensor
+
+    def gradients(self, loss: Tensor, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        """The first is scaled back. Where it overflowed it is zero, and later ones are scaled less."""
+        first, *others = torch.autograd.grad(loss, inputs, self.factor.expand_as(loss))
+        first = first / self.factor
+        self.factor = torch.where(first.sum().isfinite(), self.factor, (self.factor / 16).clamp(min=1 / 16))
+        return first.nan_to_num_(0, 0, 0), *others
+
+
 class _Point:
     """The objective at one perturbation. The last backward pass runs only if the gradient is asked for."""
 
     _loss: Tensor
 
-    def __init__(self, attack: Attack, delta: Tensor, rows: Rows, step: int) -> None:
-        self._delta, self._members, self._rival = delta, rows.members, attack.rival
+    def __init__(self, attack: Attack, delta: Tensor, rows: Rows, step: int, scale: _Scale) -> None:
+        self._delta, self._members, self._rival, self._scale = delta, rows.members, attack.rival, scale
         self.levels = attack.perturbation.levels(delta)
         # The gradient is taken at the rounded image, and passes straight through the rounding.
         self._x = (self.levels[rows.members] / 255).requires_grad_()
@@ -96,7 +110,7 @@ class _Point:
         at_once = max(1, attack.rows_at_once // count)
         for first in range(0, attack.copies, at_once):
             if scores:
-                self._earlier += torch.autograd.grad(self._loss, self._x, torch.ones_like(self._loss))[0]
+                self._earlier += scale.gradients(self._loss, [self._x])[0]
             copies = range(first, min(first + at_once, attack.copies))
             own = replace(
                 rows,
@@ -120,10 +134,10 @@ class _Point:
 
     @cached_property
     def gradient(self) -> Tensor:
-        own, *others = torch.autograd.grad(self._loss, [self._x, *self._variables], torch.ones_like(self._loss))
+        own, *others = self._scale.gradients(self._loss, [self._x, *self._variables])
         if self._rival:
             self._rival.ascend(self._variables, others)
-        return torch.zeros_like(self._delta).index_copy_(0, self._members, (own + self._earlier).nan_to_num(0, 0, 0))
+        return torch.zeros_like(self._delta).index_copy_(0, self._members, own + self._earlier)
 
 
 def _plain_score(attack: Attack, here: _Point, current: Tensor, rows: Rows) -> Score:
@@ -145,9 +159,10 @@ def optimise(attack: Attack) -> Iterator[State]:
     best, best_rank = space.levels(delta), torch.full((count,), torch.inf, device=device)
     loss, success, used = (torch.zeros(count, device=device) for _ in range(3))
     finished = torch.zeros(count, dtype=torch.bool, device=device)
+    scale = _Scale(torch.full((), 256.0, device=device))
 
     def at(point: Tensor) -> _Point:
-        return here if point is delta else _Point(attack, point, rows, step)
+        return here if point is delta else _Point(attack, point, rows, step, scale)
 
     for step in range(attack.steps + 1):
         last = step == attack.steps
@@ -158,7 +173,7 @@ def optimise(attack: Attack) -> Iterator[State]:
             return
 
         rows = Rows(members, places, [0] * len(places), attack.first_step + step, attack.seeds)
-        here = _Point(attack, attack.ahead(delta) if attack.ahead else delta, rows, step)
+        here = _Point(attack, attack.ahead(delta) if attack.ahead else delta, rows, step, scale)
         current = space.levels(delta) if attack.ahead else here.levels
         score = _plain_score(attack, here, current, rows)
         loss = torch.where(finished, loss, here.loss)
@@ -170,7 +185,7 @@ def optimise(attack: Attack) -> Iterator[State]:
         finished = finished | done | last
         yield State(step, current, best, loss, success, used, finished)
 
-        if attack.early_stop:
+        if attack.early_stop:  # The one read from the device, and it lies between two steps.
             members = (~finished).nonzero()[:, 0]
             places = members.tolist()
         if last or not len(members):

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from workbench.engine.perturbations import PerImage
 from workbench.engine.rows import Rows
+from workbench.tensors import sent
 
 
 @dataclass
@@ -37,7 +38,9 @@ class Mask:
         for mask, place, generator in zip(masks, rows.places, rows.generators("mask", by_copy=False), strict=True):
             kept = torch.rand(1, 1, *self.grids[place], generator=generator) >= self.ratio(rows.step)
             _, height, width = self.space.shapes[place]
-            mask[:, :height, :width] = F.interpolate(kept.to(x), (height, width), mode=self.interpolation)[0]
+            mask[:, :height, :width] = F.interpolate(
+                sent(kept, x.device, x.dtype), (height, width), mode=self.interpolation
+            )[0]
         _, height, width = self.space.shapes[rows.places[0]]
         self.latest = masks[0, :, :height, :width]
         return torch.lerp(self.space.clean[rows.members] / 255, x, masks)

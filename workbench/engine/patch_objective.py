@@ -14,6 +14,7 @@ from workbench.engine.objectives import log_odds
 from workbench.engine.placing import scenes
 from workbench.engine.rows import Rows
 from workbench.placement import Placement
+from workbench.tensors import sent
 
 _MARGIN = 2
 
@@ -30,7 +31,7 @@ class Shots(NamedTuple):
 
     def with_patch(self, patch: Tensor, alpha: Tensor) -> Tensor:
         dice = None if self.camera_seed is None else random.Random(self.camera_seed)
-        return scenes(patch, alpha, self.frames.to(patch), self.placements, dice)
+        return scenes(patch, alpha, sent(self.frames, patch.device, patch.dtype), self.placements, dice)
 
 
 class Victim(NamedTuple):
@@ -60,7 +61,7 @@ class PatchObjective:
     step: int
     eager: bool
     """Learn from every scene alike, won or not. That is quicker while the patch is still forming."""
-    note: Callable[[list[float]], None] | None = None
+    note: Callable[[Tensor], None] | None = None
     """Is told how much each scene had to teach."""
 
     def __call__(self, x: Tensor, rows: Rows) -> Score:
@@ -70,7 +71,7 @@ class PatchObjective:
             results.append((odds, lead))
             if self.note:  # The slope of the loss, a little on the safe side: steepest where a scene is nearly won.
                 shortfall = _MARGIN - odds.detach()
-                self.note((shortfall.sigmoid() / (1 + F.softplus(shortfall))).tolist())
+                self.note(shortfall.sigmoid() / (1 + F.softplus(shortfall)))
         odds, lead = map(torch.cat, zip(*results, strict=True))
         self.step += 1
         loss = scene_loss(odds)[None]

@@ -11,6 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from workbench.tensors import sent
+
 
 def per_image(values: Tensor) -> Tensor:
     """Shape one value per image so that it broadcasts over the pixels."""
@@ -48,7 +50,7 @@ class PerImage(ABC):
     def noise(self, generators: Sequence[torch.Generator]) -> Tensor:
         """A random start that depends on each image's own seed, and not on its neighbours."""
         draws = [self._draw(shape, generator) for shape, generator in zip(self.shapes, generators, strict=True)]
-        return self.stack(draws).to(self.clean.device)
+        return sent(self.stack(draws), self.clean.device)
 
     @abstractmethod
     def _draw(self, shape: torch.Size, generator: torch.Generator) -> Tensor: ...

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from workbench.engine import camera
 from workbench.placement import Placement, Pose
+from workbench.tensors import sent
 
 
 def place(patch: Tensor, alpha: Tensor, frame: Tensor, pose: Pose) -> Tensor:
@@ -20,7 +21,7 @@ def place(patch: Tensor, alpha: Tensor, frame: Tensor, pose: Pose) -> Tensor:
     y, x = np.mgrid[top:bottom, left:right] + 0.5
     source = np.stack([x, y, np.ones_like(x)], 2) @ np.linalg.inv(pose.matrix).T
     grid = 2 * source[..., :2] / source[..., 2:] / (pose.width, pose.height) - 1
-    layer = F.grid_sample(layer, torch.from_numpy(grid).to(layer)[None], align_corners=False)[0]
+    layer = F.grid_sample(layer, sent(grid, layer.device, layer.dtype)[None], align_corners=False)[0]
     layer = F.pad(layer, (left, frame.shape[2] - right, top, frame.shape[1] - bottom))
     return torch.addcmul(layer[:3], frame, 1 - layer[3:])
 

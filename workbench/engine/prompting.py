@@ -42,16 +42,24 @@ class Deck:
     size: int
     repeats: int = 0
     _hard: dict[str, None] = field(default_factory=dict)
+    _noted: tuple[Sequence[str], Tensor] | None = None
 
     def deal(self) -> tuple[list[str], int]:
         """Return the prompts, and how many at their start are repeats."""
+        if self._noted:
+            self._sort_out(self._noted[0], self._noted[1].tolist())
+        self._noted = None
         hand = dict.fromkeys(islice(self._hard, self.repeats))
         repeated = len(hand)
         while len(hand) < self.size:
             hand[next(self.fresh)] = None
         return list(hand), repeated
 
-    def note(self, prompts: Sequence[str], losses: Sequence[float]) -> None:
+    def note(self, prompts: Sequence[str], losses: Tensor) -> None:
+        """They are read at the next deal, so that the step which gave them does not wait."""
+        self._noted = (prompts, losses) if self.repeats else None
+
+    def _sort_out(self, prompts: Sequence[str], losses: list[float]) -> None:
         """Put the hard prompts at the back of the line for repeats, and release the others."""
         mean = sum(losses) / len(losses)
         for prompt, loss in zip(prompts, losses, strict=True):

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from workbench.tensors import sent
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -37,4 +39,4 @@ class Rows:
     def uniform(self, purpose: str, *shape: int) -> Tensor:
         """Numbers from 0 to 1, in this shape for each row."""
         draws = [torch.rand(shape, generator=generator) for generator in self.generators(purpose)]
-        return torch.stack(draws).to(self.members.device)
+        return sent(torch.stack(draws), self.members.device)

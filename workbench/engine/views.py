@@ -12,6 +12,7 @@ from torch.nn import functional as F
 
 from workbench.engine.perturbations import per_image
 from workbench.engine.rows import Rows
+from workbench.tensors import sent
 
 _SCALES = 5
 _BLOCKS = 3
@@ -40,7 +41,7 @@ def resized_and_padded(x: Tensor, rows: Rows) -> Tensor:
 
 def dimmed(x: Tensor, rows: Rows) -> Tensor:
     """SIM (Lin et al. 2020): each copy is half as bright as the one before, five in a round."""
-    return x * per_image(x.new_tensor([0.5 ** (copy % _SCALES) for copy in rows.copies]))
+    return x * per_image(sent([0.5 ** (copy % _SCALES) for copy in rows.copies], x.device, x.dtype))
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Admix:
     def __call__(self, x: Tensor, rows: Rows) -> Tensor:
         orders = (torch.randperm(len(self.others), generator=g) for g in rows.generators("admix", by_copy=False))
         chosen = [int(order[copy // _SCALES % len(order)]) for order, copy in zip(orders, rows.copies, strict=True)]
-        return x + 0.2 * F.interpolate(self.others[chosen], x.shape[2:], mode="bilinear")
+        return x + 0.2 * F.interpolate(self.others[sent(chosen, x.device)], x.shape[2:], mode="bilinear")
 
 
 def _strips(lengths: Tensor, places: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -14,17 +14,17 @@ from workbench.attacks.fields import fields_of
 from workbench.attacks.patch.defaults import own_model
 from workbench.attacks.presets import preset_names
 from workbench.attacks.settings import EvaluateSettings, Settings, SweepSettings, VideoSettings
-from workbench.errors import InputError
+from workbench.errors import InputError, did_you_mean
 from workbench.hosting.limits import Limits
 from workbench.images import FORMATS, SUFFIXES
 from workbench.models import catalogue
 from workbench.patches import bundled_patches, read_patch
 from workbench.runs.sweeps.plan import listed, plan_of, study_names
 
-OPERATORS_OWN = ("out", "runs", "scheduler", "library", "reference_model", "device", "arch", "classes")
+OPERATORS_OWN = ("out", "runs", "scheduler", "library", "reference_model", "device", "arch", "classes", "examples")
 """Settings that could reach the server's files, its network or its other devices."""
 _MODELS = ("model", "victims", "surrogate", "surrogates")
-_STEPS = ("steps", "queries", "target_steps", "patch_steps", "squares")
+_STEPS = ("steps", "queries", "target_steps", "vlm_steps", "patch_steps", "squares")
 # These set how much memory a step takes.
 _MOST = {"batch_size": 32, "max_side": 1280, "prompts_per_step": 16, "images_per_step": 8, "shots": 4, "test_shots": 4}
 
@@ -47,8 +47,10 @@ class Admission:
             "concept": textures.PATTERNS,
         }
         for name, value in given.items():
-            if name not in fields or value in (None, "", fields[name].default):
+            if value in (None, "") or (name in fields and value == fields[name].default):
                 continue
+            if name not in fields:
+                raise InputError(f"There is no setting '{name[:60]}'{did_you_mean(name[:60], fields)}")
             if not isinstance(value, str | int | float | Path):
                 raise InputError(f"The setting '{name}' must be text or a number.")
             if name in OPERATORS_OWN:
@@ -80,6 +82,8 @@ class Admission:
 
     def admit(self, settings: Settings) -> None:
         """Look at all that a job will use, its defaults too."""
+        for place in settings.places().values():
+            self.check_files(place)
         jobs = (
             [cell.settings for cell in plan_of(settings).cells] if isinstance(settings, SweepSettings) else [settings]
         )
@@ -92,9 +96,6 @@ class Admission:
             for name, most in (dict.fromkeys(_STEPS, self.limits.steps) | _MOST).items():
                 if values.get(name, 0) > most:
                     raise InputError(f"On this server, the setting '{name}' is at most {most:,}.")
-        for name, value in settings:
-            if isinstance(value, Path) or (name in ("patch", "concept") and value and Path(value).is_absolute()):
-                self.check_files(Path(value))
 
     def check_files(self, place: Path) -> None:
         files = list(place.iterdir()) if place.is_dir() else [place]

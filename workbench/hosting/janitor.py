@@ -17,12 +17,12 @@ _TRIM_TO = 0.8
 
 
 def measure(place: Path) -> tuple[float, int]:
-    """When anything in it last changed, and its bytes."""
+    """When anything in it last changed, and its bytes. The links to a file share those."""
     changed, size = 0.0, 0
     for path in (place, *place.rglob("*")):
         with suppress(OSError):
             stat = path.stat()
-            changed, size = max(changed, stat.st_mtime), size + stat.st_size
+            changed, size = max(changed, stat.st_mtime), size + stat.st_size // (stat.st_nlink if path.is_file() else 1)
     return changed, size
 
 

@@ -19,6 +19,7 @@ class Limits(Options):
     steps: int = Field(5000, ge=1, description="Steps or queries on one picture.")
     seconds: int = Field(300, ge=1, description="Of the device for one job, which is then stopped and judged.")
     jobs: int = Field(2, ge=1, description="Waiting or running, for each visitor.")
+    jobs_an_address: int = Field(50, ge=1, description="The same for all visitors at one address, such as a class.")
     streams: int = Field(40, ge=1, description="Webcams at once, in all. A visitor has two.")
     visitor_megabytes: int = Field(1000, ge=1, description="Of uploads, and again of results, for each visitor.")
     disk_megabytes: int = Field(10_000, ge=1, description="In all. Past it, the oldest files go.")

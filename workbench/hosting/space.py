@@ -17,7 +17,7 @@ from workbench.attacks.settings.serving import DeploySettings
 from workbench.errors import InputError, first_line
 from workbench.hosting.limits import Limits
 from workbench.models import catalogue
-from workbench.patches import read_patch
+from workbench.patches import patch_bytes, read_patch
 from workbench.runs.folder import Run
 from workbench.runs.history import open_any
 from workbench.runs.sweeps.plan import listed
@@ -61,10 +61,9 @@ def deploy(settings: DeploySettings) -> str:
 def _assemble(settings: DeploySettings, folder: Path) -> None:
     known, arguments = catalogue.CLASSIFIERS | catalogue.VLMS, ["ui", "--hosted"]
     models = listed(settings.models) if settings.models else list(_PRELOADED)
-    if local := next((name for name in models if name not in known and Path(name[:255]).expanduser().exists()), None):
+    if local := next((name for name in models if name not in known and paths.place(name)), None):
         raise InputError(f"'{local}' is on this machine only; push it to Hugging Face, and name it by its id.")
-    if settings.models:
-        arguments += ["--models", ",".join(models)]
+    arguments += ["--models", ",".join(models)]
     if settings.limits:
         (folder / "limits.yaml").write_text(yaml.safe_dump(Limits.read(settings.limits).model_dump()), encoding="utf-8")
         arguments += ["--limits", "limits.yaml"]
@@ -107,7 +106,7 @@ def _include(source: Path, space: Path) -> None:
         patch = read_patch(source)
         if patch.path.suffix.lower() != ".png":
             raise InputError(f"'{source.name}' is neither a run folder nor a patch's PNG.")
-        shutil.copyfile(patch.path, next(_free(space / "assets" / "patches", patch.name.lower(), ".png")))
+        next(_free(space / "assets" / "patches", patch.name.lower(), ".png")).write_bytes(_public(patch.path))
     if source.is_file():
         return
     opened = open_any(source)
@@ -117,6 +116,14 @@ def _include(source: Path, space: Path) -> None:
     _forget_paths(Path(copy))
 
 
+def _public(file: Path) -> bytes:
+    """A patch, without the name of a model that lies on this machine."""
+    patch = read_patch(file)
+    if not any(Path(name).is_absolute() or paths.place(name) for name in listed(patch.model or "")):
+        return file.read_bytes()
+    return patch_bytes(patch.image, "", patch.target or "", patch.trained_on)
+
+
 def _free(folder: Path, name: str, suffix: str = "") -> Iterator[Path]:
     names = (folder / f"{name}{f'-{number}' * (number > 1)}{suffix}" for number in range(1, 1000))
     return (path for path in names if not path.exists())
@@ -124,6 +131,8 @@ def _free(folder: Path, name: str, suffix: str = "") -> Iterator[Path]:
 
 def _forget_paths(folder: Path) -> None:
     """A Space is public, and the folders on its owner's machine are not."""
+    for file in folder.rglob("patch.png"):
+        file.write_bytes(_public(file))
     parents = set()
     for file in (*folder.rglob("run.json"), *folder.glob("sweep.json")):
         stored = json.loads(file.read_bytes())

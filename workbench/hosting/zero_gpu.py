@@ -3,8 +3,8 @@
 import os
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Generator, Iterator
+from contextlib import closing, suppress
 from pathlib import Path
 
 from workbench.attacks.settings import Settings
@@ -14,9 +14,9 @@ from workbench.models import catalogue
 from workbench.runs.worker import Task, TaskFailed, events_of_task
 from workbench.samples import find_samples
 
-MOST_SECONDS = 120
-"""An anonymous visitor's whole day."""
-_LEAST_SECONDS = 20
+MOST_SECONDS = 50
+"""An anonymous visitor has 120 a day, and on some cards a second counts as one and a half."""
+_LEAST_SECONDS = 15
 _FOR_JUDGING = 0.3
 # Generous guesses at one step on one picture. They have not been measured on a card.
 _STEP_SECONDS = {"vlm": 0.25, "audit": 0.1, "concept": 0.1, "patch": 0.01, "query": 0.01}
@@ -26,7 +26,7 @@ _USUAL_STEP_SECONDS = 0.03
 def seconds_for(task: Task, most: float) -> int:
     """A visitor's quota must hold all that a job asks for, and a shorter one is served sooner."""
     seconds = most
-    if not isinstance(task, Settings):
+    if not isinstance(task, Settings) or task.kind == "evaluate":
         seconds = _LEAST_SECONDS
     elif task.kind != "sweep" and (steps := getattr(task, "steps", None) or getattr(task, "queries", None)):
         pictures = 1
@@ -64,7 +64,11 @@ class ForkedWorker:
     def _events(self, task: Task, previews: bool, home: Path) -> Iterator[Event]:
         seconds, failure = seconds_for(task, self._most), None
         try:
-            yield from _off_the_card(task)
+            with closing(_off_the_card(task)) as preparing:
+                for status in preparing:
+                    if self._flag.exists():
+                        return
+                    yield status
             yield Status(f"Asking ZeroGPU for {seconds} seconds")
             for message in self._on_the_card(task, previews, home, self._flag, seconds):
                 if isinstance(message, TaskFailed):
@@ -83,7 +87,7 @@ class ForkedWorker:
         """ZeroGPU does so itself."""
 
 
-def _off_the_card(task: Task) -> Iterator[Status]:
+def _off_the_card(task: Task) -> Generator[Status, None, None]:
     """Imports and downloads come before the fork, so that they cost no quota."""
     yield Status("Starting")
     import timm  # noqa: F401

@@ -1,9 +1,9 @@
 """Short names for models. Importing this is instant: it needs no torch."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
+from workbench import paths
 from workbench.errors import InputError
 
 MAX_MODELS = 16
@@ -89,7 +89,7 @@ MAP_VICTIMS = (
 
 def names_in(text: str, separator: str = ",") -> list[str]:
     """The models in a list. A path that exists is one model, whatever it holds."""
-    names = [text] if Path(text[:255]).expanduser().exists() else [name.strip() for name in text.split(separator)]
+    names = [text] if paths.place(text) else [name.strip() for name in text.split(separator)]
     names = list(dict.fromkeys(filter(None, names)))
     if not 1 <= len(names) <= MAX_MODELS:
         raise InputError(f"Name from 1 to {MAX_MODELS} models, with commas between.")

@@ -32,6 +32,11 @@ class Classes:
     def has(self, name: str | None) -> bool:
         return _key(name or "") in self._by_name
 
+    def named(self, name: str) -> int | None:
+        """The one class of this name, even if that looks like an index."""
+        found = self._by_name.get(_key(name), set())
+        return min(found) if len(found) == 1 else None
+
     def matches(self, other: "Classes") -> bool:
         """Whether an index means the same in both. Libraries word a few of ImageNet's classes differently."""
         if other is not self and other not in self._matching:
@@ -86,4 +91,4 @@ def _synsets() -> dict[str, int]:
 
 
 def _key(text: str) -> str:
-    return " ".join(re.sub(r"_|(?<=[a-z])-(?=[a-z])", " ", text.casefold()).split())
+    return " ".join(re.sub(r"[_,]|(?<=[a-z])-(?=[a-z])", " ", text.casefold()).split())

@@ -147,7 +147,7 @@ class Classifier:
         pixels = self.normalise(x.to(self.hardware.device))
         if self._tuned is None:
             source = with_soft_relus(self.stock, self._sharpness) if self._sharpness else self.stock
-            self._tuned = tune_classifier(source, pixels[:1].detach(), self.hardware.dtype)
+            self._tuned = tune_classifier(source, pixels[:1].detach(), self.hardware)
         return self._tuned, pixels
 
     def logits(self, x: Tensor) -> Tensor:

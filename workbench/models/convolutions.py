@@ -1,4 +1,4 @@
-"""Frozen fp32 convolutions on a CPU, with weights laid out for oneDNN once instead of at every call."""
+"""Frozen convolutions on a CPU, with weights laid out for oneDNN once instead of at every call."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -12,13 +12,14 @@ Map = Callable[[Tensor], Tensor]
 _USUAL_BATCH = 4
 
 
-def pack_convolutions(model: nn.Module) -> None:
+def pack_convolutions(model: nn.Module) -> nn.Module:
     for name, conv in list(model.named_modules()):
         if type(conv) is nn.Conv2d and _is_plain(conv):
             if conv.stride == (1, 1):
                 model.set_submodule(name, _Unstrided(conv))
             elif conv.stride == (2, 2) and conv.in_channels == 3:
                 model.set_submodule(name, _Stem(conv))
+    return model
 
 
 def _is_plain(conv: nn.Conv2d) -> bool:
@@ -34,14 +35,14 @@ class _Packed:
     """
 
     def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
-        weight, self._bias = weight.contiguous(memory_format=torch.channels_last), bias
+        weight, self._bias, self._dtype = weight.contiguous(memory_format=torch.channels_last), bias, weight.dtype
         self._geometry = geometry = [side // 2 for side in weight.shape[2:]], [1, 1], [1, 1], 1
         self._packed = lru_cache(maxsize=2)(
             lambda shape: torch.ops.mkldnn._reorder_convolution_weight(weight, *geometry, [_USUAL_BATCH, *shape])
         )
 
     def __call__(self, x: Tensor) -> Tensor:
-        x, geometry = x.contiguous(memory_format=torch.channels_last), self._geometry
+        x, geometry = x.to(self._dtype).contiguous(memory_format=torch.channels_last), self._geometry
         weight = self._packed(x.shape[1:])
         y: Tensor = torch.ops.mkldnn._convolution_pointwise(x, weight, self._bias, *geometry, "none", [], "")
         return y

@@ -10,6 +10,9 @@ import torch
 
 from workbench.errors import InputError
 
+_BYTES_A_PICTURE = 300 * 2**20
+"""Generous for a ViT-B in training, with a recorded pass beside it."""
+
 
 @dataclass(frozen=True)
 class Hardware:
@@ -26,7 +29,7 @@ class Hardware:
         chosen = _device(device)
         if chosen.type == "cpu":
             _keep_freed_memory()
-        dtype = torch.bfloat16 if precision == "auto" and _has_bf16(chosen) else torch.float32
+        dtype = _fastest_dtype(chosen) if precision == "auto" else torch.float32
         on_a_card = chosen.type == "cuda"
         return cls(chosen, dtype, on_a_card and precision != "auto", on_a_card and device in ("auto", "-1", "cuda"))
 
@@ -37,7 +40,11 @@ class Hardware:
     @property
     def batch_size(self) -> int:
         """Of a classifier's pictures. On a CPU a small batch stays in the cache, and is the faster for it."""
-        return 4 if self.device.type == "cpu" else 32
+        if self.device.type != "cuda":
+            return 4 if self.device.type == "cpu" else 32
+        unused = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
+        fitting = (torch.cuda.mem_get_info(self.device)[0] + unused) // _BYTES_A_PICTURE
+        return 1 << min(7, max(1, fitting).bit_length() - 1)
 
     @property
     def memory(self) -> int:
@@ -63,12 +70,13 @@ def _device(name: str) -> torch.device:
     return torch.device(wanted)
 
 
-def _has_bf16(device: torch.device) -> bool:
-    """Only native support counts: emulated bf16 is many times slower than fp32."""
+def _fastest_dtype(device: torch.device) -> torch.dtype:
+    """Only native support counts: emulated half precision is many times slower than fp32."""
     if device.type == "cuda":
-        return bool(torch.cuda.get_device_capability(device)[0] >= 8)
+        generation = torch.cuda.get_device_capability(device)[0]
+        return torch.bfloat16 if generation >= 8 else torch.float16 if generation == 7 else torch.float32
     has = torch.cpu.get_capabilities().get
-    return device.type == "cpu" and bool(has("avx512_bf16") or has("amx_bf16"))
+    return torch.bfloat16 if device.type == "cpu" and (has("avx512_bf16") or has("amx_bf16")) else torch.float32
 
 
 def _keep_freed_memory() -> None:

@@ -4,13 +4,13 @@ import gc
 import os
 from collections import OrderedDict
 from collections.abc import Callable, Generator, Hashable, Mapping
-from pathlib import Path
 from types import MappingProxyType
 from typing import Any, TypeVar
 
 import torch
 from PIL import Image
 
+from workbench import paths
 from workbench.defences import Defence
 from workbench.errors import InputError, first_line, out_of_memory
 from workbench.events import Status
@@ -49,12 +49,13 @@ def load_classifiers(
     """Load the models that are listed with commas between. `example` is what `from_module` takes."""
     models, defence = {}, Defence.parse(described.defence) if described.defence else None
     for name in names_in(names):
-        file = Path(name[:255]).expanduser()
-        is_bare = bool(described.arch) and name not in modules and file.is_file()
+        file = paths.place(name) if described.arch else None
         if name in modules:
             model = classifier_sources.from_module(modules[name], hardware, example)
         else:
-            model = yield from load_classifier(str(as_folder(file, described)) if is_bare else name, hardware)
+            model = yield from load_classifier(
+                str(as_folder(file, described)) if file and file.is_file() else name, hardware
+            )
         renamed = not described.arch and name == names_in(described.model or names)[0]
         models[name] = model.variant(defence, described.class_names if renamed else ())
     return models

@@ -30,7 +30,9 @@ class Placement:
         That is bf16 where there is a choice: in fp16, small gradients vanish and large activations overflow.
         """
         if parameters < _LARGE:
-            return cls(hardware, {"dtype": "auto" if hardware.dtype == torch.bfloat16 else torch.float32})
+            if hardware.dtype == torch.bfloat16:
+                return cls(hardware, {"dtype": "auto"})
+            return cls(replace(hardware, dtype=torch.float32), {"dtype": torch.float32})
         on_a_card = hardware.device.type == "cuda"
         if on_a_card and not hardware.exact and hardware.dtype != torch.bfloat16:
             hardware = replace(hardware, dtype=torch.float16)

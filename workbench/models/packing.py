@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from workbench.tensors import sent
+
 
 @dataclass(frozen=True)
 class Packed:
@@ -37,9 +39,9 @@ def pack(sequences: Sequence[Sequence[int]], groups: Sequence[Hashable], device:
     for path in paths:
         ancestors[np.ix_(path, path)] = np.tri(len(path), dtype=bool)
     return Packed(
-        torch.tensor(ids, device=device),
-        torch.tensor(positions, device=device),
-        torch.from_numpy(ancestors).to(device),
+        sent(ids, device),
+        sent(positions, device),
+        sent(ancestors, device),
         paths,
     )
 
@@ -55,4 +57,4 @@ def left_padded(rows: Sequence[Sequence[int]], device: torch.device) -> tuple[Te
     width = max(map(len, rows))
     ids = [[row[0]] * (width - len(row)) + list(row) for row in rows]
     mask = [[0] * (width - len(row)) + [1] * len(row) for row in rows]
-    return torch.tensor(ids, device=device), torch.tensor(mask, device=device)
+    return sent(ids, device), sent(mask, device)

@@ -132,6 +132,10 @@ def _fitted(file: Path, arch: str, side: int) -> tuple[dict[str, Any], dict[str,
             (model := _built(config)).load_state_dict(weights)
         except RuntimeError as error:
             misfits.append(" ".join(str(error).partition("\n")[2].split())[:200])
-        else:
-            return config, model.state_dict()
+            continue
+        try:
+            model.eval()(torch.zeros(1, 3, side, side))
+        except (RuntimeError, AssertionError) as error:
+            raise InputError(f"{arch} cannot take an input size of {side} ({first_line(error)}).") from error
+        return config, model.state_dict()
     raise InputError(f"'{file.name}' does not hold the weights of {arch} ({misfits[-1]}).")

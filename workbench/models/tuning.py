@@ -3,8 +3,8 @@
 import copy
 from collections import OrderedDict
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
-from itertools import product
 from typing import Any, TypeVar
 
 import torch
@@ -13,6 +13,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_weights
 from torch.utils.checkpoint import checkpoint
 
 from workbench.models.convolutions import pack_convolutions
+from workbench.models.device import Hardware
 
 M = TypeVar("M", bound=nn.Module)
 
@@ -86,29 +87,30 @@ def tuned_layer(tuned: nn.Module, name: str) -> nn.Module:
     return (tuned.model if isinstance(tuned, _ChannelsLast) else tuned).get_submodule(name)
 
 
-def tune_classifier(stock: nn.Module, example: Tensor, dtype: torch.dtype = torch.float32) -> nn.Module:
+@torch.no_grad()
+def tune_classifier(stock: nn.Module, example: Tensor, hardware: Hardware) -> nn.Module:
     """Return a copy with folded batch norm, channels-last and packed weights, as far as its logits stay the same.
 
-    The rewrite is checked on `example` because a model may use a convolution's output twice, or
+    Each rewrite is checked on `example` because a model may use a convolution's output twice, or
     assume a memory layout, and nothing short of running it shows that.
     """
-    packable = example.is_cpu and dtype == torch.float32 and torch.backends.mkldnn.is_available()
-    with torch.no_grad():
-        expected = stock(example)
-        for fold, pack in product((True, False), (True, False) if packable else (False,)):
-            try:
-                tuned = shallow_copy(stock)
-                if fold:
-                    _fold_batch_norm(tuned, example)
-                tuned = _ChannelsLast(tuned)
-                if pack:
-                    pack_convolutions(tuned)
-                    tuned(example)  # The second pass is the first with packed weights.
-                if (tuned(example) - expected).abs().max() <= 5e-3 * expected.abs().max():
-                    return cast_products(tuned, dtype)
-            except (RuntimeError, AttributeError):
-                continue
-    return cast_products(shallow_copy(stock), dtype)
+    tuned = _rewritten(stock, lambda model: _ChannelsLast(_fold_batch_norm(model, example)), example)
+    tuned = tuned or _rewritten(stock, _ChannelsLast, example) or shallow_copy(stock)
+    cast_products(tuned, hardware.dtype)
+    if not (example.is_cpu and torch.backends.mkldnn.is_available()):
+        return tuned
+    with hardware.autocast():
+        return _rewritten(tuned, pack_convolutions, example, 8 * torch.finfo(hardware.dtype).eps) or tuned
+
+
+def _rewritten(
+    model: nn.Module, rewrite: Callable[[nn.Module], nn.Module], example: Tensor, rounding: float = 0
+) -> nn.Module | None:
+    with suppress(RuntimeError, AttributeError):
+        expected, changed = model(example), rewrite(shallow_copy(model))
+        if (changed(example) - expected).abs().max() <= (5e-3 + rounding) * expected.abs().max():
+            return changed
+    return None
 
 
 class _ChannelsLast(nn.Module):
@@ -124,7 +126,7 @@ class _ChannelsLast(nn.Module):
         return logits
 
 
-def _fold_batch_norm(model: nn.Module, example: Tensor) -> None:
+def _fold_batch_norm(model: nn.Module, example: Tensor) -> nn.Module:
     """Merge each batch norm into the convolution that feeds it, found by watching one pass."""
     outputs: dict[int, tuple[Tensor, nn.Conv2d]] = {}
     feeds: dict[nn.Module, nn.Conv2d] = {}
@@ -150,3 +152,4 @@ def _fold_batch_norm(model: nn.Module, example: Tensor) -> None:
         )
         # timm keeps the activation inside the norm, as a child module.
         model.set_submodule(name, nn.Sequential(OrderedDict(norm.named_children())))
+    return model

@@ -21,6 +21,7 @@ from workbench.models.pretrained import complete_model
 from workbench.models.taps import Inside, tapped, value_layers
 from workbench.models.tuning import cast_products, recompute_layers, shallow_copy
 from workbench.models.twin import Normalisation, Resampler, Resampling
+from workbench.tensors import sent
 from workbench.tokens import Logits, Tokens
 
 SLOT = "\0"
@@ -78,7 +79,8 @@ class Vlm(ABC):
         loader = getattr(transformers, self.loader)
         self.stock = complete_model(loader, checkpoint, "a vision-language model", **placement.arguments)
         if "device_map" not in placement.arguments:
-            self.stock.to(self.hardware.device)
+            # Autocast cannot mix fp16 with bf16, and fp32 holds it exactly.
+            self.stock.to(self.hardware.device, torch.float32 if self.stock.dtype == torch.float16 else None)
         self.tuned = shallow_copy(self.stock)
         if not placement.one_copy:
             cast_products(self.tuned, self.hardware.dtype)
@@ -278,4 +280,4 @@ class Vlm(ABC):
 
 def shifted(words: Tensor, places: Sequence[int], shift: Tensor) -> Tensor:
     """Add a prompt's shift to its own rows of a sequence of embeddings."""
-    return words.index_add(0, torch.tensor(places, dtype=torch.long, device=words.device), shift.to(words))
+    return words.index_add(0, sent(places, words.device, torch.long), shift.to(words))

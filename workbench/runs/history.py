@@ -64,6 +64,7 @@ def _entry(file: Path, changed: int) -> Entry:
         result = f"{percent(transfer['rate'])} transfer"
     if summary.get("audit"):
         result = f"{percent(list(summary['audit']['robust'].values())[-1]['rate'])} robust"
+        result += ", in doubt" * (not all(check["passed"] for check in summary["audit"]["checks"]))
     words = (
         Path(stored["model"]["source"]).name,
         *(settings.get(name) for name in ("preset", "target", "eps", "defence")),

@@ -19,6 +19,7 @@ from workbench.runs.worker import Performer, Task, TaskFailed, Worker
 
 MAX_WAITING = 100
 _GRACE_SECONDS = 60
+_MOST_WATCHERS = 8
 _REMEMBERED = 500
 _CHART_POINTS = 300
 
@@ -34,6 +35,7 @@ class Job:
     home: Path = field(default_factory=paths.runs_folder)
     seconds: float | None = None
     """After so long it is stopped, and killed if that does not end it."""
+    origin: str = ""
     context: Context | None = field(default_factory=copy_context)
     """The request's, by which ZeroGPU knows whose quota to spend."""
     overdue: bool = False
@@ -53,6 +55,15 @@ class Job:
     notice: str = ""
     error: str | None = None
     _stride: int = 1
+    _watched: int = 0
+
+    def watch(self) -> Iterator[None]:
+        """Yield until the job is over. Each watcher holds a place on the server, so the oldest give way."""
+        place = self._watched = self._watched + 1
+        while self.state != "over":
+            if self._watched - place >= _MOST_WATCHERS:
+                raise InputError("This job is now being watched from elsewhere.")
+            yield
 
     def note(self, event: Event) -> None:
         if isinstance(event, Finished | Answered | Listed):

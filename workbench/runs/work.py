@@ -22,6 +22,7 @@ T = TypeVar("T")
 CHECKPOINT_SECONDS = 5
 TRAINING = ""
 """Stands for a shared perturbation, where a picture's stem would."""
+_READ_SECONDS = 0.2
 _PREVIEW_SECONDS = 1
 # A preview runs the model. Where that is slow, previews come less often, to stay this share of the time.
 _PREVIEW_SHARE = 1 / 8
@@ -38,6 +39,7 @@ class Watch:
     """For a repeat of a stopped run: the pictures that it reached, and the step at which each was cut off."""
     began: float = field(default_factory=time.monotonic)
     _next_preview: float = 0
+    _next_read: float = 0
     _first_report: tuple[float, float] | None = None
     """When, and how much was done by then. The pace is measured from there, past the warm-up."""
 
@@ -47,6 +49,13 @@ class Watch:
         if self.time_limit and time.monotonic() - self.began >= self.time_limit:
             return "time-limit"
         return "stopped" if self.stop() else None
+
+    def may_read(self, device: torch.device) -> bool:
+        """Reading from a card makes the host wait, so there only a sample of the steps is reported."""
+        if device.type != "cpu" and self.cuts is None and time.monotonic() < self._next_read:
+            return False
+        self._next_read = time.monotonic() + _READ_SECONDS
+        return True
 
     def stop_judging(self, after_a_stop: float) -> Callable[[int], bool]:
         """A test for ending the judge, given how many it has done.

@@ -18,12 +18,14 @@ from workbench.hosting.admission import Admission
 from workbench.hosting.janitor import Janitor, measure
 from workbench.hosting.limits import Limits
 from workbench.models import catalogue
+from workbench.runs.camera.messages import Lens
+from workbench.runs.camera.streams import Streams
 from workbench.runs.history import UPLOADS
 from workbench.runs.jobs import Job, JobQueue
 from workbench.runs.sweeps.plan import listed
 from workbench.runs.worker import Task
-from workbench.ui.files import OWN, cache, is_upload, link, made_once, place_for, visitor
-from workbench.ui.guard import Ledger
+from workbench.ui.files import OWN, cache, is_upload, link, made_once, origin, place_for, visitor
+from workbench.ui.guard import NEEDS_A_COOKIE, Ledger
 
 
 class Desk:
@@ -44,7 +46,9 @@ class Desk:
         return self._ledger
 
     def _perishable(self) -> Iterator[Path]:
-        yield from set(cache().glob("*")) - self._ledger.of_the_page - {cache() / OWN}
+        kept = {file.parent for file in self._ledger.of_the_page}
+        yield from set(cache().glob("*")) - kept - {cache() / OWN}
+        yield from {file for folder in kept for file in folder.glob("*")} - self._ledger.of_the_page
         yield from cache().glob(f"{OWN}/*/*")
         yield from self._visitors.glob("*/[!.]*")
         yield from self._visitors.glob(f"*/{UPLOADS}/*")
@@ -89,30 +93,38 @@ class Desk:
             return False
         return True
 
+    def check_cookie(self) -> None:
+        if self.limits and not getattr(getattr(LocalContext.request.get(None), "state", None), "keeps_cookies", False):
+            raise InputError(NEEDS_A_COOKIE)
+
+    def open_stream(self, streams: Streams, lens: Lens) -> dict[str, Any]:
+        if self.admission:
+            self.check_cookie()
+            self.admission.check_models(lens.model)
+        return streams.open(lens, visitor())
+
     def submit(self, task: Task) -> Job:
         if limits := self.limits:
-            if not getattr(getattr(LocalContext.request.get(None), "state", None), "keeps_cookies", False):
-                raise InputError(
-                    "A cookie keeps your jobs apart from others'. Allow it, or open the page in its own tab."
-                )
+            self.check_cookie()
+            if sum(job.origin == origin() for job in self.queue.unfinished()) >= limits.jobs_an_address:
+                raise InputError(f"{limits.jobs_an_address} jobs from your address are waiting; try again later.")
             if sum(job.owner == visitor() for job in self.queue.unfinished()) >= limits.jobs:
                 raise InputError(f"You have {limits.jobs} jobs waiting or running, the most that this server takes.")
             if measure(self.home)[1] > limits.visitor_megabytes * 2**20:
                 raise InputError(f"Your runs take over {limits.visitor_megabytes} MB; delete some in the Runs tab.")
         kept = self._with_kept_uploads(task) if isinstance(task, Settings) else task
-        return self.queue.submit(Job(kept, task, visitor(), self.home, limits.seconds if limits else None))
+        return self.queue.submit(Job(kept, task, visitor(), self.home, limits.seconds if limits else None, origin()))
 
     def _with_kept_uploads(self, settings: Settings) -> Settings:
         """Gradio's cache ends with the server, and a run may be resumed or repeated long after."""
         kept: dict[str, object] = {}
-        for name, value in settings:
-            if (isinstance(value, Path) or (name in ("patch", "concept") and value)) and is_upload(Path(value)):
-                source = Path(value)
+        for name, source in settings.places().items():
+            if is_upload(source):
                 if not source.exists():
                     raise InputError(f"The upload '{source.name}' has expired; upload it again.")
                 copy = partial(shutil.copytree, copy_function=link) if source.is_dir() else link
                 place = made_once(place_for(self.home / UPLOADS, source.name, source), partial(copy, source))
-                kept[name] = place if isinstance(value, Path) else str(place)
+                kept[name] = place if isinstance(getattr(settings, name), Path) else str(place)
         return settings.model_copy(update=kept)
 
     def get(self, job_id: object) -> Job | None:

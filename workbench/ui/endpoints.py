@@ -19,7 +19,7 @@ from workbench.runs.folder import Run
 from workbench.runs.jobs import Job
 from workbench.runs.report import digest
 from workbench.ui.desk import Desk
-from workbench.ui.files import archive, gathered, visitor
+from workbench.ui.files import archive, gathered
 from workbench.ui.picture import with_labels
 
 _KINDS = ("vlm", "classifier", "transfer", "query", "concept", "patch", "evaluate", "video", "audit", "sweep")
@@ -75,7 +75,7 @@ class Endpoints:
     async def follow(self, job: str) -> AsyncIterator[Answer]:
         if not (found := self._desk.get(job)):
             raise _refusal("You have no such job.")
-        while found.state != "over":
+        for _ in found.watch():
             latest = found.latest
             message = latest.message if isinstance(latest, Status) else f"Step {latest.step} of {latest.steps}"
             yield {"job": job, "state": found.state, "message": message, "fraction": latest.fraction}, None
@@ -106,9 +106,7 @@ class Endpoints:
 
     def camera(self, model: str) -> dict[str, Any]:
         try:
-            if self._desk.admission:
-                self._desk.admission.check_models(model)
-            return self._streams.open(Lens(model, None, None), visitor())
+            return self._desk.open_stream(self._streams, Lens(model, None, None))
         except InputError as error:
             raise _refusal(error) from None
 

@@ -24,6 +24,11 @@ def visitor() -> str:
     return getattr(getattr(LocalContext.request.get(None), "state", None), "visitor", "user")
 
 
+def origin() -> str:
+    """The address that the request came from."""
+    return getattr(getattr(LocalContext.request.get(None), "client", None), "host", "")
+
+
 def cache() -> Path:
     return Path(get_upload_folder())
 
@@ -91,7 +96,7 @@ def gathered(uploads: Sequence[str], name: str) -> Path:
 
     def fill(folder: Path) -> None:
         folder.mkdir()
-        for upload in map(Path, uploads):
+        for upload in map(Path, dict.fromkeys(uploads)):
             names = (folder / f"{upload.stem}{f'-{n}' * (n > 1)}{upload.suffix}" for n in count(1))
             link(upload, next(name for name in names if not name.exists()))
 

@@ -174,7 +174,10 @@ class Form:
 
 
 def model_choices(kind: str) -> list[tuple[str, str]]:
-    return [(entry.described, name) for name, entry in catalogue.for_kind(kind).items()]
+    """The catalogue's, and the state dicts that have been described before."""
+    offered = catalogue.for_kind(kind)
+    own = sorted(paths.data_folder("models").glob("[!.]*")) if offered is not catalogue.VLMS else []
+    return [(entry.described, name) for name, entry in offered.items()] + [(path.name, str(path)) for path in own]
 
 
 def model_box(kind: str, start: str, several: bool = False, **look: Any) -> gr.Dropdown:

@@ -20,6 +20,7 @@ from workbench.hosting.janitor import Janitor
 from workbench.ui.files import OWN, cache
 
 COOKIE = "workbench-visitor"
+NEEDS_A_COOKIE = "A cookie keeps your files apart from others'. Allow it, or open the page in its own tab."
 _API, _FRAMES = "/gradio_api/", "/workbench/frames/"
 # Gradio has many more, which fetch addresses, run FFmpeg, or hand out a session's state.
 _NEEDED = re.compile(
@@ -40,12 +41,12 @@ class Ledger:
 
     def __init__(self, janitor: Janitor) -> None:
         self.janitor, self._uploads = janitor, defaultdict[str, dict[Path, int]](dict)
-        self.of_the_page = set(cache().glob("*"))
+        self.of_the_page = set(cache().glob("*/*")) - set(cache().glob(f"{OWN}/*"))
 
     def owns(self, visitor: str, path: Path) -> bool:
         """A file, or a folder that was gathered for this visitor."""
         path = Path(os.path.normpath(path))
-        if path in self._uploads.get(visitor, ()) or path.parent in self.of_the_page - {cache() / OWN}:
+        if path in self._uploads.get(visitor, ()) or path in self.of_the_page:
             return True
         return path.parent.parent.is_relative_to(cache() / OWN / visitor) or path.is_relative_to(paths.ASSETS)
 
@@ -60,10 +61,10 @@ class Ledger:
             )
         if size + self.janitor.used > limits.disk_megabytes * 2**20:
             raise Refusal(507, "The server's disk is full; try again in a minute.")
-        self.janitor.used += size
 
     def note(self, visitor: str, files: list[str], size: int) -> None:
         self._uploads[visitor] |= {Path(file): size // len(files) for file in files}
+        self.janitor.used += size
 
 
 class Guard:
@@ -100,6 +101,8 @@ class Guard:
             if route.startswith("file="):
                 self._check_file(visitor, route.removeprefix("file="))
             elif is_upload:
+                if secret != given:
+                    raise Refusal(403, NEEDS_A_COOKIE)
                 if not size.isdecimal():
                     raise Refusal(411, "An upload must state its length.")
                 self._ledger.check_room(visitor, int(size))

@@ -17,7 +17,7 @@ _REDRAW_SECONDS = 0.5
 async def follow(queue: JobQueue, job: Job) -> AsyncIterator[str]:
     """Yield the job's progress as HTML whenever it changes, until the job is over."""
     shown, drawn_at = None, 0.0
-    while job.state != "over":
+    for _ in job.watch():
         if time.monotonic() - drawn_at >= _REDRAW_SECONDS and (html := _progress(queue, job)) != shown:
             shown, drawn_at = html, time.monotonic()
             yield html

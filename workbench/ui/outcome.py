@@ -42,9 +42,5 @@ def downloads(*labels: str, with_zip: bool = True) -> list[gr.DownloadButton]:
 
 def _as_the_user_has_it(settings: Settings) -> Settings:
     """Name uploads by their file names: the server's copies mean nothing in a terminal."""
-    uploads = {
-        name: Path(Path(value).name)
-        for name, value in settings
-        if (isinstance(value, Path) or (name in ("patch", "concept") and value)) and is_upload(Path(value))
-    }
+    uploads = {name: Path(place.name) for name, place in settings.places().items() if is_upload(place)}
     return settings.model_copy(update=uploads | {"out": None})

@@ -83,6 +83,8 @@ class Picture:
             raise InputError(f"There is no {self._label.lower()}; upload one or pick a sample.")
         if not Path(shown).exists():
             raise InputError(f"The {self._label.lower()} has expired; upload it again.")
+        if self.desk.admission:
+            self.desk.admission.check_files(Path(shown))
         return self._originals.get(file_sha256(Path(shown)), Path(shown))
 
     def _choose(self, event: gr.SelectData) -> tuple[Path, gr.HTML]:

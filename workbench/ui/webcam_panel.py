@@ -13,7 +13,6 @@ from workbench.runs.camera.messages import Lens
 from workbench.runs.camera.streams import Streams
 from workbench.runs.markup import data_url
 from workbench.ui.desk import Desk
-from workbench.ui.files import visitor
 from workbench.ui.form import model_box
 from workbench.ui.markup import resource, widgets
 from workbench.ui.patch_choice import PatchChoice, class_text, first_patch
@@ -52,10 +51,8 @@ class WebcamPanel:
             patch = read_patch(self.choice.original(shown)) if shown else None
             if not model:
                 raise InputError("Choose a model.")
-            if self._desk.admission:
-                self._desk.admission.check_models(model.strip())
             lens = Lens(model.strip(), (target or "").strip() or None, patch.path if patch else None)
-            stream = self._streams.open(lens, visitor())
+            stream = self._desk.open_stream(self._streams, lens)
         except InputError as error:
             return json.dumps({"error": str(error), "asked": secrets.token_hex(4)})
         if patch:

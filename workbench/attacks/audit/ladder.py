@@ -52,6 +52,10 @@ class Ladder:
             * bool(settings.squares and settings.norm == "linf"),
         ]
 
+    @property
+    def attacks(self) -> set[str]:
+        return {bout.name for bout in self._rounds} | ({TRANSFER} if self._transfer else set())
+
     def passes(self) -> tuple[float, float]:
         """About how many steps a picture takes if it breaks at once, and if it never does."""
         least = 5 + 10 * bool(self._transfer) + 5 * bool(self._settings.patch_area)

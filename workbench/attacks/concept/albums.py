@@ -10,7 +10,7 @@ from typing import NamedTuple
 import skimage
 from PIL import Image
 
-from workbench import textures
+from workbench import paths, textures
 from workbench.errors import InputError, did_you_mean
 from workbench.images import read_image
 from workbench.judge.probes import parts
@@ -51,13 +51,13 @@ def concept_album(name: str, library: Path | None, count: int, seed: int, taken:
         raise InputError(f"The library '{library}' has no folder for each concept.")
     if sample := shelves.get(name.casefold()) or shelves.get(_IN_DTD.get(name.casefold(), "")):
         return folder_album(sample.path.parent, count, seed, taken, sample.folder)
-    folder = Path(name[:255]).expanduser()
-    if (drawn := name.casefold()) in textures.PATTERNS and not folder.is_dir():
+    folder = paths.place(name)
+    if (drawn := name.casefold()) in textures.PATTERNS and not (folder and folder.is_dir()):
         numbers = range(seed * count, (seed + 1) * count)
         return Album(
             drawn, [Picture(f"{drawn} {n} {_drawing()}", partial(textures.texture, drawn, n)) for n in numbers]
         )
-    if not folder.is_dir():
+    if not (folder and folder.is_dir()):
         known = [*textures.PATTERNS, *shelves]
         near = did_you_mean(name, known).removesuffix(".") or f"; the drawn ones are {', '.join(textures.PATTERNS)}."
         raise InputError(f"'{name}' is neither a folder nor a concept{near}")

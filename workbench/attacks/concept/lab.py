@@ -40,9 +40,9 @@ class Shelf:
     def of(cls, settings: ConceptSettings, attacked: list[Sample]) -> "Shelf":
         taken = {key for sample in attacked if (key := sha256_if_readable(sample.path))}
         hashes = frozenset(taken)
-        place, seed = Path(settings.concept[:255]).expanduser(), settings.seed
-        concept: Album | Path = place / FILE if (place / FILE).is_file() else place
-        if not Path(str(concept)).is_file():
+        place, seed = paths.place(settings.concept), settings.seed
+        concept: Album | Path | None = next(filter(Path.is_file, (place / FILE, place) if place else ()), None)
+        if concept is None:
             concept = concept_album(settings.concept, settings.library, _DRAWN, seed, taken)
             taken |= set(concept.keys)
         names = list(dict.fromkeys(filter(None, map(str.strip, settings.others.split(",")))))

@@ -112,7 +112,11 @@ class ConceptMethod(Method):
 
         classes, targeted = self._truth.classes(subjects, model, settings.fit)
         on_class = ClassObjective(
-            lambda x, rows: surrogate.through(outputs, twin, x, rows), classes, targeted, 0.5, "cross-entropy"
+            lambda x, rows: surrogate.past_skips(outputs, twin(x, rows.members)),
+            classes,
+            targeted,
+            0.5,
+            "cross-entropy",
         )
         self._watched[arm] = objective = ConceptObjective(on_class, settings.sign * settings.weight)
         space = space_for(settings, subjects, device)

@@ -31,8 +31,10 @@ from workbench.engine.updates import Adam
 from workbench.events import Preview
 from workbench.images import preview_bytes
 from workbench.judge.patch import Aim
+from workbench.models.replay import replayed
 from workbench.models.twin import to_image
 from workbench.placement import Protocol
+from workbench.tensors import sent
 
 _SCOUT_STEPS = 80
 _VALIDATE_EVERY = 100
@@ -66,7 +68,10 @@ class PatchMethod(SharedMethod):
         self.steps, self.batch_size, self.pictures = settings.steps, settings.batch_size, len(split.train)
         side = max(max(aim.model.frame) for aim in aims)
         self._train, self._held_out = Backgrounds(split.train, side), Backgrounds(split.validation, side)
-        self._victims = [Victim(aim.model.defended_logits, aim.target) for aim in aims]
+        self._victims = [
+            Victim(model.defended_logits if model.defence else replayed(model, model.logits), target)
+            for model, target in aims
+        ]
         self._phases, self._window = self._plan(), cache(self._find_window)
 
     @property
@@ -167,7 +172,7 @@ class PatchMethod(SharedMethod):
         top, left = dice.randint(0, height - side), dice.randint(0, width - side)
         return shots._replace(
             frames=shots.frames[..., top : top + side, left : left + side],
-            rest=self._rivals[victim][dice.choices(range(_RIVALS), k=self.batch_size)],
+            rest=self._rivals[victim][sent(dice.choices(range(_RIVALS), k=self.batch_size), self._device)],
             share=side * side / (height * width),
         )
 

@@ -34,7 +34,8 @@ class AuditSettings(LabelSettings):
         None,
         description="Fail unless robust accuracy at the largest budget reaches this (40% or 0.4) and all checks pass.",
     )
-    steps: int = Field(20, ge=1, le=10_000, description="Auto-PGD's steps on the cross-entropy, or those on a VLM.")
+    steps: int = Field(20, ge=1, le=10_000, description="Auto-PGD's steps on the cross-entropy.")
+    vlm_steps: int = Field(60, ge=1, le=10_000, description="For a vision-language model: the most at each budget.")
     targets: int = Field(2, ge=0, le=100, description="Rival classes to aim at in turn, with the DLR loss.")
     target_steps: int = Field(15, ge=1, le=10_000, description="Auto-PGD's steps towards each of them.")
     squares: int = Field(50, ge=0, le=20_000, description="Queries of the Square attack, which needs no gradient.")

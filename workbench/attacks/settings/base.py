@@ -11,7 +11,7 @@ FullPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolut
 TimeLimit = Annotated[
     float | None, Field(gt=0, description="Seconds of attack, after which the run acts as if stopped.")
 ]
-Precision = Annotated[Literal["auto", "fp32"], Field(description="auto uses bf16 where the hardware has it.")]
+Precision = Annotated[Literal["auto", "fp32"], Field(description="auto uses half precision where the hardware has it.")]
 
 
 def _as_text(given: Any) -> Any:
@@ -74,6 +74,11 @@ class Settings(Options):
     @classmethod
     def presets_folder(cls) -> str:
         return cls.kind
+
+    def places(self) -> dict[str, Path]:
+        """The settings that name a file or a folder by its full path."""
+        named = ((name, value) for name, value in self if isinstance(value, Path) or name in ("patch", "concept"))
+        return {name: Path(value) for name, value in named if value and Path(value).is_absolute()}
 
 
 class MapSettings(Settings):

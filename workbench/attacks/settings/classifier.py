@@ -12,7 +12,7 @@ from workbench.models.catalogue import MAP_VICTIMS
 
 VIEWS = ("dim", "sim", "admix", "sia", "bsr", "warp")
 _VICTIMS = "Other classifiers to judge the images on, with commas between."
-_BATCH = "Images at a time. By default 4 on a CPU, else 32."
+_BATCH = "Images at a time. By default 4 on a CPU, and on a card as many as fit."
 
 
 class LabelSettings(OwnModelSettings):

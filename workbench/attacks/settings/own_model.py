@@ -2,13 +2,12 @@
 
 import math
 import re
-from pathlib import Path
 from typing import Annotated, ClassVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
 from workbench.attacks.settings.base import Settings, Text
-from workbench.tables import read_text
+from workbench.class_lists import read_class_names
 
 
 def _three_numbers(text: str) -> str:
@@ -23,19 +22,7 @@ def _three_numbers(text: str) -> str:
 
 def _class_names(given: object) -> object:
     """A file or a folder is read at once, so that the run records the names themselves."""
-    if given is None:
-        return None
-    if isinstance(given, list | tuple):
-        names = list(map(str, given))
-    elif (place := Path(str(given)[:255]).expanduser()).is_dir():
-        names = sorted(path.name for path in place.iterdir() if path.is_dir() and not path.name.startswith("."))
-    else:
-        lines = (read_text(place) if place.is_file() else str(given)).strip().splitlines()
-        names = lines if len(lines) != 1 else re.split(r"[,;\t]", lines[0])
-    names = list(filter(None, (name.split(",")[0].strip() for name in names)))
-    if len(names) < 2:
-        raise ValueError(f"must be two or more names, a file of them or a folder of classes, not '{str(given)[:60]}'")
-    return ",".join(names)
+    return None if given is None else ",".join(read_class_names(given))
 
 
 _Colours = Annotated[Text, AfterValidator(_three_numbers)]
@@ -49,7 +36,7 @@ class OwnModelSettings(Settings):
     )
     classes: Annotated[str | None, BeforeValidator(_class_names)] = Field(
         None,
-        description="The model's classes in order: with commas between, in a text file, or as a folder's subfolders.",
+        description="The model's classes in order: with commas between, in a file, or as a folder's subfolders.",
     )
     input_size: int = Field(
         224, ge=8, le=1024, description="The side of a state dict's input; for a patch or a video, of a module's too."

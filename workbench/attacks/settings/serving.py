@@ -9,7 +9,7 @@ from pydantic import Field, field_validator, model_validator
 
 from workbench.attacks.settings.base import FullPath, Options, Text
 
-_MODELS = "Hosted: the only models that visitors may use, with commas between. By default, the catalogue's."
+_MODELS = "Hosted: the only models that visitors may use, with commas between. By default,"
 _LIMITS = "Hosted: a YAML file of limits, in place of the usual ones."
 _FLAVOURS = {"zerogpu": "zero-a10g", "cpu": "cpu-basic", "gpu": "t4-small"}
 
@@ -36,7 +36,7 @@ class ServeSettings(Options):
     )
     certificate: FullPath | None = Field(None, description="A TLS certificate. A phone gives its camera only to https.")
     key: FullPath | None = Field(None, description="Its private key.")
-    models: Text | None = Field(None, description=_MODELS)
+    models: Text | None = Field(None, description=f"{_MODELS} the catalogue's.")
     limits: FullPath | None = Field(None, description=_LIMITS)
     gallery: FullPath | None = Field(None, description="A folder of runs that everyone can open, and no one change.")
 
@@ -80,7 +80,7 @@ class DeploySettings(Options):
         "zerogpu", description="Of a new Space: zerogpu, cpu, gpu (a T4), or one of Hugging Face's own names."
     )
     include: Text | None = Field(None, description="Finished runs and patches for the gallery, with commas between.")
-    models: Text | None = Field(None, description=_MODELS)
+    models: Text | None = Field(None, description=f"{_MODELS} five small ones.")
     limits: FullPath | None = Field(None, description=_LIMITS)
     private: bool = Field(False, description="Make the Space visible to you alone.")
     dry_run: FullPath | None = Field(None, description="Write the Space to this folder, and upload nothing.")

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from workbench.images import Size
 from workbench.models.packing import attention_bias, pack
 from workbench.models.vlm import SLOT, Seen, Vlm, shifted
+from workbench.tensors import sent
 from workbench.tokens import Logits, Tokens
 
 
@@ -124,4 +125,4 @@ class Blip(Vlm):
 
 
 def _owners(rows: Sequence[Sequence[int]], device: torch.device) -> Tensor:
-    return torch.tensor([index for index, row in enumerate(rows) for _ in row], device=device)
+    return sent([index for index, row in enumerate(rows) for _ in row], device)

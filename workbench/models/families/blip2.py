@@ -10,6 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from workbench.images import Size
 from workbench.models.vlm import SLOT, Seen, Vlm, shifted
+from workbench.tensors import sent
 from workbench.tokens import Logits, Tokens
 
 
@@ -53,7 +54,7 @@ class Blip2(Vlm):
         """Each row's embeddings behind its queries, padded on one side."""
         device = self.hardware.device
         pictures = model.language_projection(self.queries(model, seen, prompts).to(self._embeddings.weight.dtype))
-        ids = torch.tensor([token for row in rows for token in row], device=device)
+        ids = sent([token for row in rows for token in row], device)
         words = self._embeddings(ids).to(device).split([len(row) for row in rows])
         sequences = [
             torch.cat(
@@ -86,7 +87,7 @@ class Blip2(Vlm):
         with self.hardware.autocast():
             if not self.predicts_everywhere:
                 start = language.config.decoder_start_token_id
-                said = pad_sequence([torch.tensor([start, *answer[:-1]], device=device) for answer in answers], True)
+                said = pad_sequence([sent([start, *answer[:-1]], device) for answer in answers], True)
                 inputs = self._inputs(self.tuned, seen, prompts, rows, shifts or {}, "right")
                 logits = language(**inputs, decoder_input_ids=said, use_cache=False).logits.to(device, torch.float32)
                 return Logits(torch.cat([row[: len(answer)] for row, answer in zip(logits, answers, strict=True)]))

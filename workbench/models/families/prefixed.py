@@ -14,6 +14,7 @@ from torch.nn import functional as F
 from workbench.images import Size
 from workbench.models.packing import attention_bias, left_padded, pack
 from workbench.models.vlm import SLOT, Row, Seen, Vlm, shifted
+from workbench.tensors import sent
 from workbench.tokens import Logits, Tokens
 
 _CACHED_TOKENS = 20_000
@@ -151,7 +152,12 @@ class Prefixed(Vlm):
             wanted += [image.tolist(), [start + n for places in own.values() for n in places]]
         with self.hardware.autocast():
             states = self.decode(seen, words, packed.positions, attention_bias(allowed, self.hardware.dtype))
-            return Logits(*(self.tuned.lm_head(states[places]).to(device, torch.float32) for places in wanted))
+            return Logits(
+                *(
+                    self.tuned.lm_head(states[sent(places, states.device, torch.long)]).to(device, torch.float32)
+                    for places in wanted
+                )
+            )
 
     @property
     def _example_tokens(self) -> int:

@@ -21,6 +21,11 @@ def audit_of(run: Run) -> AuditSummary | None:
     return run.summary.audit if isinstance(run.summary, Summary) else None
 
 
+def doubts(run: Run) -> list[str]:
+    failed = audit.failed if (audit := audit_of(run)) else []
+    return [f"In doubt ({check.name.lower()}: no). {check.finding}" for check in failed]
+
+
 def gate(run: Run) -> tuple[bool, str] | None:
     """Whether the run passes its `fail_under`, and why. None if it has none."""
     if (needed := run.manifest.settings.get("fail_under")) is None:
@@ -30,6 +35,8 @@ def gate(run: Run) -> tuple[bool, str] | None:
     reached = audit.worst[1].rate or 0
     if reached < needed - 1e-9:
         return False, f"Gate failed: {percent(reached)} is under {percent(needed)}."
+    if unread := len(run.manifest.unreadable):
+        return False, f"Gate failed: {percent(reached)} would pass, but {counted(unread, 'file')} could not be read."
     if audit.failed:
         return False, f"Gate failed: {percent(reached)} would pass, but a failed check puts it in doubt."
     return True, f"Gate passed: {percent(reached)} is at least {percent(needed)}."
@@ -44,7 +51,7 @@ def digest(run: Run) -> Digest:
         notes.insert(0, verdict[1])
     if not audit or not isinstance(run.summary, Summary):
         return Digest(title, Headline("No picture was audited to the end.", "void"), notes, provenance, [])
-    notes[:0] = [f"In doubt ({check.name.lower()}: no). {check.finding}" for check in audit.failed]
+    notes[:0] = doubts(run)
     if manifest.status != "finished":
         notes.append(f"Stopped early: the figures are of {run.summary.images} of {manifest.images} pictures.")
     if not audit.asr and not audit.clean:

@@ -1,7 +1,7 @@
 """From the verdicts of a classifier's audit to its figures. Each comes from the saved files."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from workbench.attacks import amounts
 from workbench.attacks.settings import AuditSettings
@@ -19,7 +19,11 @@ def is_within(distortion: Distortion, eps: str, norm: str) -> bool:
 
 
 def summarise(
-    records: Iterable[ImageRecord], settings: AuditSettings, names: Sequence[str], probed: Sequence[Check]
+    records: Iterable[ImageRecord],
+    settings: AuditSettings,
+    names: Sequence[str],
+    probed: Sequence[Check],
+    tried: Container[str],
 ) -> AuditSummary:
     budgets, classes, pairs = settings.budgets(), dict[int, ClassResult](), []
     flips, broken_by, withstood = Counter[tuple[str, str]](), Counter[str](), Counter[str]()
@@ -58,6 +62,6 @@ def summarise(
             *([check_labels(pairs, names)] if has_labels else []),
             *probed,
             check_budgets(over, count),
-            *check_latecomers(broken_by, right),
+            *check_latecomers(broken_by, right, tried),
         ],
     )

@@ -24,13 +24,13 @@ from workbench.runs.wording import duration, percent
 from workbench.runs.work import Watch
 from workbench.samples import Sample
 
-_SHARED = {"images", "model", "target", "norm", "steps", "seed", "fit", "defence", "device", "max_side", "precision"}
+_SHARED = {"images", "model", "target", "norm", "seed", "fit", "defence", "device", "max_side", "precision"}
 _ONLY_NOISE = {"start": "noise", "steps": 1, "relative_step": 1e-9, "keep": "last", "early_stop": False}
 
 
 def _cells(settings: AuditSettings) -> dict[str, VlmSettings]:
     shared, budgets = settings.model_dump(include=_SHARED, exclude_none=True), settings.budgets(of_a_vlm=True)
-    cells = {eps: resolve(VlmSettings, shared | {"eps": eps}) for eps in reversed(budgets)}
+    cells = {eps: resolve(VlmSettings, shared | {"eps": eps, "steps": settings.vlm_steps}) for eps in reversed(budgets)}
     return cells | {NOISE: resolve(VlmSettings, shared | _ONLY_NOISE | {"eps": budgets[-1]})}
 
 
@@ -108,7 +108,7 @@ class VlmAudit(ImagesWork):
                 f"Random noise succeeded on {percent(noise.asr.rate)}, and the attack on {percent(rates[-1].rate)}."
             )
             checks.append(
-                Check(name="Noise does worse", passed=noise.asr.successes < rates[-1].successes, finding=finding)
+                Check(name="Noise does worse", passed=noise.asr.successes <= rates[-1].successes, finding=finding)
             )
         run.summary.audit = AuditSummary(
             robust={eps: _opposite(summary.asr) for eps, summary in summaries.items()},

@@ -37,7 +37,7 @@ from workbench.runs.per_image.work import ImagesWork
 from workbench.runs.records import ImageRecord, Summary
 from workbench.runs.wording import duration
 from workbench.runs.work import Watch, Work
-from workbench.samples import file_sha256, first_picture, readable_samples
+from workbench.samples import file_sha256, first_picture, in_class_folders, readable_samples
 
 _MOST_PROBED, _MOST_AT_ONCE, _USUAL_PIXELS = 32, 1024, 224 * 224
 _REPORT_SECONDS = 0.2
@@ -50,6 +50,11 @@ def prepare(settings: AuditSettings, modules: Modules) -> Generator[Status | Not
     if settings.target:
         raise InputError("A classifier's audit counts any wrong class, so it takes no target.")
     labels = labelled(samples, settings.images, settings.labels)
+    if not labels.source and len(folders := {folder for _, folder in in_class_folders(settings.images)}) > 1:
+        raise InputError(
+            f"'{samples[0].name}' lies beside folders of pictures, such as '{min(folders)}'. "
+            "If those are the classes, move the loose pictures away."
+        )
     hardware, example = Hardware.choose(settings.device, settings.precision), first_picture(samples, settings.max_side)
     model, *others = (yield from load_classifiers(settings.model, hardware, modules, example, settings)).values()
     if others:
@@ -174,7 +179,7 @@ class _Audit(ImagesWork):
         if not isinstance(run.summary, Summary):
             return
         names = self._model.classes.names
-        run.summary.audit = audit = summarise(run.records(), self._settings, names, self._checks)
+        run.summary.audit = audit = summarise(run.records(), self._settings, names, self._checks, self._ladder.attacks)
         audit.surrogate = self.models[1].identity.source if self.models[1:] else None
         read = Counter(
             (sample.label, index)

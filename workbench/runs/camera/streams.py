@@ -91,9 +91,9 @@ class Streams:
                 ended = [token for token, stream in known if stream.owner == owner][: 1 - _A_VISITOR]
                 known = [item for item in known if item[0] not in ended]
                 self._check_room([stream for _, stream in known if stream.owner != owner])
-            described, token = self._call("open", lens), secrets.token_urlsafe(16)
+            token = secrets.token_urlsafe(16)
             self._streams = dict(known) | {token: _Stream(lens, owner, time.monotonic())}
-        return {"token": token, **described}
+        return {"token": token, **self._call("open", lens)}
 
     def _check_room(self, others: list[_Stream]) -> None:
         if self._most and sum(time.monotonic() - stream.used < _IDLE_SECONDS for stream in others) >= self._most:

@@ -3,7 +3,7 @@
 import io
 import threading
 import weakref
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from collections.abc import Sequence
 from itertools import islice
 from typing import Any, NamedTuple
@@ -36,12 +36,12 @@ class Viewer:
     def __init__(self, device: str, threads: int) -> None:
         torch.set_num_threads(threads)
         self._hardware = Hardware.choose(device, "fp32")
-        self._loading = threading.Lock()
+        self._loading = defaultdict[str, threading.Lock](threading.Lock)
         self._open: OrderedDict[Lens, tuple[weakref.ref[Classifier], int | None, Image.Image | None]] = OrderedDict()
 
     def open(self, lens: Lens) -> dict[str, Any]:
         """Load what a lens needs, and describe it."""
-        with self._loading, torch.no_grad():
+        with self._loading[lens.model], torch.no_grad():
             model = wait_for(load_classifier(lens.model, self._hardware))
             target = model.classes.find(lens.target) if lens.target else None
             model.logits(torch.zeros(1, 3, *model.frame[::-1]))

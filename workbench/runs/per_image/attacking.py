@@ -31,13 +31,16 @@ class AttackPhase:
 
     def events(self) -> Generator[Progress | Status, None, bool]:
         """Attack what is left to attack, and return whether that came to its end."""
-        whole, method = True, self.method
+        return within_memory(self._attack_all, self.method.economise)
+
+    def _attack_all(self) -> Generator[Progress, None, bool]:
+        whole, method, self._attacked, self.run.manifest.unreadable = True, self.method, 0, []
         read = partial(subject_of, settings=self.settings, model=method.model)
         self._batches = Batches(self.run, self.watch, method.samples, read)
         for batch in self._batches.of(method.batch_size, method.can_share_batch):
             if self._attacked and (self.watch.stop() if self.settings.share_time else self.watch.interruption()):
                 return False
-            whole &= yield from within_memory(partial(self._attack, batch), method.economise)
+            whole &= yield from self._attack(batch)
             if not whole and not self.settings.share_time:
                 return False
             self._attacked += len(batch)
@@ -68,9 +71,10 @@ class AttackPhase:
 
         def save(state: State, ending: Ending, only_finished: bool = False) -> None:
             images, finished = attack.perturbation.unstack(state.best), state.finished.tolist()
+            used = state.steps_used.tolist()
             for index, subject in list(unsaved.items()):
                 if finished[index] or not only_finished:
-                    steps = int(state.steps_used[index])
+                    steps = int(used[index])
                     ended = ("steps" if steps == attack.steps else "success") if finished[index] else ending
                     adversarial = png_bytes(to_image(images[index]))
                     latest = self.run.latest(stem := subject.sample.stem)
@@ -87,10 +91,12 @@ class AttackPhase:
         try:
             for reached, *others in zip(optimise(attack), *companions.values(), strict=False):
                 state, beside = reached, dict(zip(companions, others, strict=True))
+                self._snapshot(batch, attack, state)
+                if not (self.watch.may_read(state.loss.device) or state.step in (0, attack.steps)):
+                    continue
                 due = time.monotonic() - saved_at >= CHECKPOINT_SECONDS
                 save(state, "interrupted", only_finished=not due)
                 saved_at = time.monotonic() if due else saved_at
-                self._snapshot(batch, attack, state)
                 yield self._progress(batch, attack, state, glimpse)
                 if unsaved and (ending := self._interruption(began, batch, state.step)):
                     break

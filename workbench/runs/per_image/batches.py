@@ -1,7 +1,10 @@
 """The pictures that a run has yet to attack, read only as they are needed, so that memory does not grow."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from PIL import Image
 
@@ -36,7 +39,7 @@ class Batches:
 
     def of(self, size: int, alike: Callable[[Image.Image, Image.Image], bool]) -> Iterator[list[Subject]]:
         batch: list[Subject] = []
-        for subject in self:
+        for subject in self._subjects(size):
             if batch and not (subject.steps_done == batch[0].steps_done and alike(subject.image, batch[0].image)):
                 yield batch
                 batch = []
@@ -48,18 +51,30 @@ class Batches:
             yield batch
 
     def __iter__(self) -> Iterator[Subject]:
-        for sample in self.samples:
-            earlier = self.run.record(sample.stem)
-            if earlier and earlier.attacked:
-                self.passed += 1
-                continue
-            try:
-                subject = self.read(sample)
-            except InputError as error:
-                self.run.manifest.unreadable.append(str(error))
-                self.passed += 1
-                continue
-            if self.watch.cuts is not None and sample.stem not in self.watch.cuts:
-                self.whole = False
-                return
-            yield replace(subject, steps_done=earlier.steps if earlier else 0)
+        return self._subjects(1)
+
+    def _subjects(self, ahead: int) -> Iterator[Subject]:
+        """Another thread reads so many pictures ahead, while the device works."""
+        with ThreadPoolExecutor(1) as reader:
+            readings = (reader.submit(self._unfinished, sample) for sample in self.samples)
+            coming = deque(islice(readings, ahead))
+            while coming:
+                coming.extend(islice(readings, 1))
+                try:
+                    subject = coming.popleft().result()
+                except InputError as error:
+                    self.run.manifest.unreadable.append(str(error))
+                    subject = None
+                if subject is None:
+                    self.passed += 1
+                elif self.watch.cuts is not None and subject.sample.stem not in self.watch.cuts:
+                    self.whole = False
+                    return
+                else:
+                    yield subject
+
+    def _unfinished(self, sample: Sample) -> Subject | None:
+        earlier = self.run.record(sample.stem)
+        if earlier and earlier.attacked:
+            return None
+        return replace(self.read(sample), steps_done=earlier.steps if earlier else 0)

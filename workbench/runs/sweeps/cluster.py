@@ -95,7 +95,7 @@ def _places(settings: Settings) -> Iterator[Path]:
         if isinstance(value, Path) and name != "out" and value.exists():
             yield value
         elif name in _MAY_NAME_FILES and value:
-            yield from (Path(word) for word in value.split(",") if Path(word[:255]).expanduser().exists())
+            yield from (Path(word) for word in value.split(",") if paths.place(word))
 
 
 def _pack(place: Path) -> bytes:

@@ -33,13 +33,14 @@ def defence_plan(asked: DefendSettings, modules: Container[str], fingerprints: F
         raise InputError(f"'{asked.run.name}' has no judged result yet; finish it first.")
     check_modules(manifest, modules)
     adapts = asked.adapt and manifest.kind in _ADAPTABLE
+    fresh: dict[str, Any] = dict.fromkeys(["out", *{"fail_under"} & set(manifest.settings)])
 
     def cells() -> Iterator[tuple[str, str, Settings]]:
         yield "none", _AS_IT_WAS, _judging(run, None, asked.device)
         for defence in listed(asked.defences):
             yield defence, _AS_IT_WAS, _judging(run, defence, asked.device)
         for defence in listed(asked.defences) * adapts:
-            yield defence, _ADAPTED, settings_of(manifest, defence=defence, device=asked.device, out=None)
+            yield defence, _ADAPTED, settings_of(manifest, defence=defence, device=asked.device, **fresh)
 
     return Plan(
         f"Defences against {asked.run.name}",

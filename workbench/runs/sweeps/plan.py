@@ -120,8 +120,8 @@ def plan_of(settings: SweepSettings) -> Plan:
         given = _at_this_length(kind, given, settings.steps)
         if (beside := path.parent / given.get("preset", "")).is_file():
             given["preset"] = str(beside)
-        for name in ("concept", "patch", "model", "classes"):
-            if given.get(name) and (beside := path.parent / given[name][:255]).exists():
+        for name in ("concept", "patch", "model"):
+            if beside := paths.place(given.get(name, ""), path.parent):
                 given[name] = str(beside)
         own_model = {"model": labels["model"]} if settings.model else {}
         try:
@@ -221,7 +221,7 @@ class Fingerprints:
             for name in names_in(text)
         ]
         # Weights are too large to read for this.
-        weights = [file.stat().st_mtime_ns for name in names for file in _files(Path(name[:255]).expanduser())]
+        weights = [file.stat().st_mtime_ns for place in map(paths.place, names) if place for file in _files(place)]
         return sorted((values | {"weights": weights, "modules": self._modules}).items())
 
 

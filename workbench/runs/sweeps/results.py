@@ -39,6 +39,9 @@ class SweepRecord(BaseModel):
     rows: list[Row] = []
     models: list[str] = []
     notes: list[str] = []
+    doubts: list[str] = []
+    """The checks that its audits failed."""
+    failed_gates: int = 0
     missing: int = 0
     failures: dict[str, str] = {}
     running: bool = False
@@ -107,7 +110,10 @@ class Sweep:
         notes += [f"Failed ({cell}): {why}" for cell, why in record.failures.items()]
         provenance = f"Judged from saved PNGs by {'; '.join(record.models) or 'no model yet'}."
         tables = [*self._tables(), *(matrix.table for matrix in filter(None, [self._matrix()])), *self._gains()]
-        return Digest(record.title, self._headline(runs), notes + record.notes, provenance, tables)
+        headline = self._headline(runs)
+        if record.doubts:
+            headline = Headline(f"{headline.text} An audit's check failed, so this is in doubt.", "partly")
+        return Digest(record.title, headline, notes + record.doubts + record.notes, provenance, tables)
 
     def _headline(self, runs: int) -> Headline:
         if missing := self.record.missing:

@@ -13,6 +13,7 @@ from workbench.errors import InputError
 from workbench.judge.concept_verdicts import MAIN
 from workbench.judge.statistics import Gain, Rate, paired_gain, success_rate
 from workbench.judge.verdicts import Pair
+from workbench.runs.audits.report import audit_of
 from workbench.runs.concepts.wording import concept_of
 from workbench.runs.folder import Run
 from workbench.runs.per_image.summary import Mark, Tally
@@ -38,7 +39,7 @@ class Row(BaseModel):
     gain: Gain | None = None
     """With MAP: over the same cell without it, on the same pictures."""
     clean: tuple[str, Rate] | None = None
-    """Where defences are compared: what is left of the model on clean pictures, under its title."""
+    """For audits, and where defences are compared: what is left of the model on clean pictures, under its title."""
 
 
 def rows_of(finished: Sequence[tuple[Cell, Run]], study: Study) -> list[Row]:
@@ -60,7 +61,7 @@ def rows_of(finished: Sequence[tuple[Cell, Run]], study: Study) -> list[Row]:
         common = {
             "seconds": fmean(run.manifest.timings.get("attack", 0) for run in runs),
             "runs": [run.folder.name for run in runs],
-            "clean": upkeep(runs, plain) if plain and "defence" in labels else None,
+            "clean": upkeep(runs, plain) if plain and "defence" in labels else _clean_accuracy(runs[0]),
         }
         row = partial(_row, labels, runs[0].manifest.settings, study, common)
         if isinstance(runs[0].summary, PatchSummary):
@@ -70,6 +71,10 @@ def rows_of(finished: Sequence[tuple[Cell, Run]], study: Study) -> list[Row]:
             without = unmasked.get(_but_map(key)) if attacks[key].get("map") else None
             rows += _rows(row, runs, labels.get("victim") == attacks[key]["model"], tallies[key], without)
     return rows
+
+
+def _clean_accuracy(run: Run) -> tuple[str, Rate] | None:
+    return ("Clean accuracy", audit.clean) if (audit := audit_of(run)) and audit.clean else None
 
 
 def _row(

@@ -14,6 +14,7 @@ from workbench.errors import DiskFull, InputError, explain
 from workbench.events import Event, Finished, Notice, Progress, Status
 from workbench.models.device import Hardware
 from workbench.models.loading import NO_MODULES, Modules, check_fits
+from workbench.runs.audits.report import doubts, gate
 from workbench.runs.folder import Run, check_out, held
 from workbench.runs.reproduce import command_line
 from workbench.runs.runner import run_events
@@ -124,9 +125,21 @@ def _conclude(plan: Plan, sweep: Sweep) -> None:
     record.rows, record.running = rows_of(finished, plan.study), False
     record.models = list(dict.fromkeys(stock_models(run.manifest) for _, run in finished))
     record.notes = list(dict.fromkeys(note for _, run in finished for note in mishaps(run.manifest)))
+    record.doubts = [f"{cell.title or plan.title}: {doubt}" for cell, run in finished for doubt in _doubts(run)]
+    gates = [(cell, verdict) for cell, run in finished if (verdict := gate(run))]
+    record.notes[:0] = [f"{cell.title or plan.title}: {why}" for cell, (_, why) in gates]
+    gated = sum(getattr(cell.settings, "fail_under", None) is not None for cell in plan.cells)
+    record.failed_gates = gated - sum(passed for _, (passed, _) in gates)
     record.missing = sum(not _is_done(folder, cell) for cell in plan.cells)
     record.versions = finished[0][1].manifest.versions if finished else {}
     sweep.conclude()
+
+
+def _doubts(run: Run) -> list[str]:
+    """Those of an audit, also where a run only judged its images again."""
+    with suppress(InputError, KeyError):
+        return doubts(Run.open(run.manifest.settings["adversarial"]))
+    return doubts(run)
 
 
 def _fit_a_card(cells: list[Cell]) -> bool:
