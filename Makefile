@@ -37,3 +37,11 @@ peers: .venv-peers/.installed
 gpu: peers
 	$(BIN)/python -m pytest tests/devices/test_cuda.py
 	.venv-peers/bin/python -m benchmarks.gpu
+
+# With PHOTOS=FOLDER, also the races against peers on those labelled photos, which take hours on a CPU.
+bench: peers
+	.venv-peers/bin/python -m benchmarks.everything
+ifdef PHOTOS
+	for name in classifier_step vlm_speed label_only audit; do .venv-peers/bin/python -m benchmarks.$$name "$(PHOTOS)" || exit; done
+	.venv-peers/bin/python -m benchmarks.transfer "$(PHOTOS)" "$$(mktemp -d)" --parts race
+endif

@@ -59,11 +59,12 @@ def attacker(tool: str) -> Attacker:
 
     def attack(name: str, samples: list[Sample], x: Tensor) -> Tensor:
         settings = {"eps": EPS, "alpha": STEP, "steps": STEPS}
-        if tool == "torchattacks":
+        if tool.startswith("torchattacks"):
             peer = getattr(torchattacks, name.upper())(torch.nn.Sequential(normalise, model).eval(), **settings)
         else:
             peer = getattr(torchattack, name.upper())(model, normalise, device, **settings)
-        adversarial: Tensor = peer(x.to(device), torch.tensor([int(s.label or 0) for s in samples], device=device))
+        with torch.autocast(device.type, torch.bfloat16, enabled=tool.endswith("bf16")):
+            adversarial: Tensor = peer(x.to(device), torch.tensor([int(s.label or 0) for s in samples], device=device))
         return adversarial
 
     return attack
@@ -113,7 +114,7 @@ def main() -> None:
     model = wait_for(load_classifier(MODEL, hardware))
     samples = labelled_photos(options.photos)[: options.count]
     peers = ["torchattacks", "torchattack"]
-    tools = [*peers, "workbench fp32"] + ["workbench bf16"] * (hardware.dtype == torch.bfloat16)
+    tools = [*peers, "workbench fp32"] + ["torchattacks bf16", "workbench bf16"] * (hardware.dtype == torch.bfloat16)
     times: dict[tuple[str, str], list[float]] = {pair: [] for pair in product(("pgd", "mifgsm"), tools)}
 
     with ExitStack() as stack:

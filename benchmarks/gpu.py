@@ -89,7 +89,7 @@ def prompts(folder: Path, hardware: Hardware, small: bool, steps: int) -> Iterat
         gc.collect()
         if hardware.device.type == "cuda":
             torch.cuda.reset_peak_memory_stats()
-        settings = resolve(VlmSettings, {"model": folder, "prompts_per_step": at_once, "early_stop": False})
+        settings = resolve(VlmSettings, {"model": str(folder), "prompts_per_step": at_once, "early_stop": False})
         method = wait_for(vlm.prepare(settings, [CAT]))
         ours = at_once * steps / seconds(partial(take, optimise(method.assemble([Subject(CAT, picture, 0)])[0]), steps))
         peak = f"{torch.cuda.max_memory_allocated() / 1e9:.1f}" if hardware.device.type == "cuda" else "–"

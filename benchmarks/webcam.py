@@ -3,17 +3,15 @@
 import argparse
 import re
 import statistics
-import subprocess
-import sys
 import tempfile
 from itertools import islice
 from pathlib import Path
 
-import psutil
 from playwright.sync_api import Page, sync_playwright
 
 from benchmarks.common import describe, print_table
 from benchmarks.fake_camera import camera_flags, chromium
+from benchmarks.serving import serving
 from workbench.models.device import Hardware
 from workbench.videos import read_video
 
@@ -45,16 +43,14 @@ def main() -> None:
         frames = [frame.image.resize((640, 480)) for frame in islice(video.frames, 90)]
     with (
         tempfile.TemporaryDirectory() as scratch,
-        subprocess.Popen([sys.executable, "-m", "workbench"], stdout=subprocess.PIPE, text=True) as server,
+        serving(env={"WORKBENCH_RUNS": scratch}) as server,
         sync_playwright() as playwright,
     ):
-        assert server.stdout
-        address = re.findall(r"http://\S+", server.stdout.readline())[0]
         browser = chromium(playwright, *camera_flags(frames, Path(scratch) / "camera.y4m"))
 
         def visit(tab: str) -> Page:
             page = browser.new_page(viewport={"width": 1366, "height": 768}, permissions=["camera"])
-            page.goto(address)
+            page.goto(server.address)
             page.get_by_role("tab", name=tab).click()
             if tab == "Webcam":
                 page.evaluate(LISTEN)
@@ -62,22 +58,18 @@ def main() -> None:
                 page.get_by_text("frames/s").wait_for(timeout=300_000)
             return page
 
-        try:
-            pages = [visit("Webcam")]
-            rows = [measure("Virtual patch", pages, arguments.seconds)]
-            pages[0].get_by_text("Printed patch", exact=True).click()
-            rows.append(measure("Printed patch", pages, arguments.seconds))
-            pages.append(visit("Webcam"))
-            pages[1].get_by_text("Printed patch", exact=True).click()
-            rows.append(measure("Two visitors", pages, arguments.seconds))
-            training = visit("Patch")
-            training.get_by_role("button", name="Train", exact=True).click()
-            training.get_by_text(re.compile(r"Step \d")).wait_for(timeout=300_000)
-            rows.append(measure("Two visitors, while a patch trains", pages, arguments.seconds))
-            print_table(("Case", "Frames a second", "Median delay, ms", "95th percentile"), rows)
-        finally:
-            for process in (*psutil.Process(server.pid).children(), psutil.Process(server.pid)):
-                process.kill()
+        pages = [visit("Webcam")]
+        rows = [measure("Virtual patch", pages, arguments.seconds)]
+        pages[0].get_by_text("Printed patch", exact=True).click()
+        rows.append(measure("Printed patch", pages, arguments.seconds))
+        pages.append(visit("Webcam"))
+        pages[1].get_by_text("Printed patch", exact=True).click()
+        rows.append(measure("Two visitors", pages, arguments.seconds))
+        training = visit("Patch")
+        training.get_by_role("button", name="Train", exact=True).click()
+        training.get_by_text(re.compile(r"Step \d")).wait_for(timeout=300_000)
+        rows.append(measure("Two visitors, while a patch trains", pages, arguments.seconds))
+        print_table(("Case", "Frames a second", "Median delay, ms", "95th percentile"), rows)
 
 
 if __name__ == "__main__":
