@@ -59,12 +59,13 @@ def repeat(page: Page) -> None:
 
 def row(name: str, case: Case, scratch: Path, page: Page | None, command: bool) -> list[str]:
     out = Path(tempfile.mkdtemp(dir=scratch / "runs", prefix="python-"))
-    arguments = case.function, json.dumps(case.settings), out
-    whole, printed = python("benchmarks.profiled", *arguments, cache=scratch / f"{out.name}-cache")
+    whole, printed = python(
+        "benchmarks.profiled", case.function, json.dumps(case.settings), out, cache=scratch / f"{out.name}-cache"
+    )
     parts, others = json.loads(printed.splitlines()[-1]), ["–", "–"]
     parts["Start-up"] += whole - sum(parts.get(part, 0) for part in PARTS)
     if command:
-        words = *shlex.split(workbench.open_run(out).manifest.command or ""), "--out", scratch / out.name
+        words = [*shlex.split(workbench.open_run(out).manifest.command or ""), "--out", str(scratch / out.name)]
         others[0] = f"{python(*words, cache=scratch / f'{out.name}-cache-2')[0]:.1f}"
     if page:
         open_run(page, out.name)

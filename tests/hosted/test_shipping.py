@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -13,7 +14,7 @@ import yaml
 from gradio_client import Client
 from gradio_client.exceptions import AppError
 from stand_ins import Hub, Scheduler, stand_in
-from support import picture_folder, tiny_net
+from support import CAT, picture_folder, run_snippet, tiny_net
 
 import workbench
 from benchmarks.serving import serving
@@ -123,6 +124,12 @@ def test_the_wheel_serves_the_page_and_attacks_offline_with_its_own_assets(tmp_p
     }
     with serving(program=["-m", "workbench"], env=env, cwd=tmp_path) as server:
         result, _ = visit(server, tmp_path).predict(settings={"model": "resnet18"}, api_name="/classifier")
+        manual = (
+            (ROOT / "docs" / "hosting.md").read_text(encoding="utf-8").partition("```python")[2].partition("```")[0]
+        )
+        shutil.copy(CAT, tmp_path / "photo.jpg")
+        manual = manual.replace("http://127.0.0.1:7860", server.address)
+        assert run_snippet(manual, tmp_path)[-1].startswith("Fooled: ")
     run = workbench.open_run(tmp_path / "data" / "runs" / result["run"])
     assert (run.summary.asr.rate, run.manifest.settings["images"]) == (
         1,
