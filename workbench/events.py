@@ -1,7 +1,13 @@
 """What a run reports as it goes. Events are plain and picklable, so they can cross processes."""
 
+from collections.abc import Generator
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -79,3 +85,15 @@ class Listed:
 
 
 Event = Status | Notice | Progress | Started | Finished | Answered | Listed
+
+
+def retold(steps: Generator[Any, None, R], telling: T) -> Generator[T, None, R]:
+    """Yield something else at each of a generator's steps, and return what it returns."""
+    with closing(steps):
+        try:
+            while True:
+                next(steps)
+                yield telling
+        except StopIteration as ended:
+            result: R = ended.value
+            return result

@@ -10,6 +10,11 @@ from workbench.errors import InputError
 MAX_MEGABYTES = 64
 
 
+def listed(text: str, separator: str = ",") -> list[str]:
+    """The items of a list, each once."""
+    return list(dict.fromkeys(filter(None, map(str.strip, text.split(separator)))))
+
+
 def read_text(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_MEGABYTES * 2**20:

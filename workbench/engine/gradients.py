@@ -3,13 +3,13 @@
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from workbench.engine.rows import Rows
+from workbench.tensors import backward_graph
 
 
 @dataclass(frozen=True)
@@ -38,18 +38,11 @@ def favour_skips(output: Tensor, source: Tensor, decay: float) -> int:
     They are found in the autograd graph, so any architecture will do. A residual block is a sum of
     which one term, the shortcut, has other uses, and the other term has none.
     """
-    uses: Counter[Any] = Counter()
-    waiting: list[Any] = [output.grad_fn]
-    while waiting:
-        node = waiting.pop()
-        for earlier, _ in node.next_functions if node and node is not source.grad_fn else ():
-            uses[earlier] += 1
-            if uses[earlier] == 1:
-                waiting.append(earlier)
-    found = 0
-    for node in (output.grad_fn, *uses):
-        if node and node.name() == "AddBackward0" and all(term for term, _ in node.next_functions):
-            is_branch = [uses[term] == 1 for term, _ in node.next_functions]
+    reads, found = backward_graph(output, source), 0
+    uses = Counter(earlier for nodes in reads.values() for earlier in nodes)
+    for node in reads:
+        if node.name() == "AddBackward0" and len(reads[node]) == 2:
+            is_branch = [uses[term] == 1 for term in reads[node]]
             if sum(is_branch) == 1:
                 node.register_hook(partial(_weakened, is_branch, decay))
                 found += 1

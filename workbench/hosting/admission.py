@@ -19,7 +19,8 @@ from workbench.hosting.limits import Limits
 from workbench.images import FORMATS, SUFFIXES
 from workbench.models import catalogue
 from workbench.patches import bundled_patches, read_patch
-from workbench.runs.sweeps.plan import listed, plan_of, study_names
+from workbench.runs.sweeps.plan import plan_of, study_names
+from workbench.tables import listed
 
 OPERATORS_OWN = ("out", "runs", "scheduler", "library", "reference_model", "device", "arch", "classes", "examples")
 """Settings that could reach the server's files, its network or its other devices."""

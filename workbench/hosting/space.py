@@ -20,7 +20,7 @@ from workbench.models import catalogue
 from workbench.patches import patch_bytes, read_patch
 from workbench.runs.folder import Run
 from workbench.runs.history import open_any
-from workbench.runs.sweeps.plan import listed
+from workbench.tables import listed
 
 _TITLE = "Robustness Workbench"
 _PRELOADED = ("smolvlm-single", "resnet50", "resnet18", "convnext-tiny", "vit-small")

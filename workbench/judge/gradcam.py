@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from workbench.images import Size
 from workbench.judge.concept_verdicts import OBJECT
 from workbench.models.classifier import Classifier
-from workbench.models.layers import as_grid
+from workbench.models.layers import as_grid, watching
 
 _MAX_SIDE = 64
 
@@ -23,17 +23,12 @@ def grad_cam(model: nn.Module, pixels: Tensor) -> Tensor | None:
     """
     outputs: list[Tensor] = []
 
-    def note(module: nn.Module, _: object, output: object) -> None:
+    def note(module: nn.Module, output: object) -> None:
         if isinstance(output, Tensor) and (output.ndim == 4 or isinstance(module, nn.LayerNorm)):
             outputs.append(output)
 
-    hooks = [module.register_forward_hook(note) for module in model.modules()]
-    try:
-        with torch.enable_grad():
-            score = model(pixels.detach().requires_grad_()).amax(1).sum()
-    finally:
-        for hook in hooks:
-            hook.remove()
+    with watching(((module, module) for module in model.modules()), note), torch.enable_grad():
+        score = model(pixels.detach().requires_grad_()).amax(1).sum()
     for output in reversed(outputs):
         features = as_grid(output.detach(), pixels)
         if features is None or features.shape[2] > _MAX_SIDE or not output.requires_grad:

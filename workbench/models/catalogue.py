@@ -5,6 +5,7 @@ from typing import Any
 
 from workbench import paths
 from workbench.errors import InputError
+from workbench.tables import listed
 
 MAX_MODELS = 16
 
@@ -89,8 +90,7 @@ MAP_VICTIMS = (
 
 def names_in(text: str, separator: str = ",") -> list[str]:
     """The models in a list. A path that exists is one model, whatever it holds."""
-    names = [text] if paths.place(text) else [name.strip() for name in text.split(separator)]
-    names = list(dict.fromkeys(filter(None, names)))
+    names = [text] if paths.place(text) else listed(text, separator)
     if not 1 <= len(names) <= MAX_MODELS:
         raise InputError(f"Name from 1 to {MAX_MODELS} models, with commas between.")
     return names

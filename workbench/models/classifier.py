@@ -143,32 +143,32 @@ class Classifier:
             twin._tuned, twin._sharpness, twin._softened = None, sharpness, None
         return self._softened
 
-    def _tuned_for(self, x: Tensor) -> tuple[nn.Module, Tensor]:
-        pixels = self.normalise(x.to(self.hardware.device))
+    def _pixels(self, x: Tensor) -> Tensor:
+        return self.normalise(x.to(self.hardware.device))
+
+    def _tuned_for(self, x: Tensor) -> nn.Module:
         if self._tuned is None:
             source = with_soft_relus(self.stock, self._sharpness) if self._sharpness else self.stock
-            self._tuned = tune_classifier(source, pixels[:1].detach(), self.hardware)
-        return self._tuned, pixels
+            self._tuned = tune_classifier(source, self._pixels(x[:1].detach()), self.hardware)
+        return self._tuned
 
     def logits(self, x: Tensor) -> Tensor:
         """The tuned path, from resized pictures in [0, 1] to fp32 logits."""
-        tuned, pixels = self._tuned_for(x)
+        tuned, pixels = self._tuned_for(x), self._pixels(x)
         with self.hardware.autocast():
             logits: Tensor = tuned(pixels)
         return logits.float()
 
     def activations(self, x: Tensor, layer: str) -> Tensor:
         """The tuned path, as far as one of `layers`."""
-        tuned, pixels = self._tuned_for(x)
+        tuned, pixels = self._tuned_for(x), self._pixels(x)
         with self.hardware.autocast():
             return output_of(tuned_layer(tuned, layer), lambda: tuned(pixels)).float()
 
     def logits_and_grid(self, x: Tensor, layer: str) -> tuple[Tensor, Tensor]:
         """The tuned path's logits, and a layer's output as batch x channels x height x width."""
-        tuned, _ = self._tuned_for(x[:1].detach())
-        with grids_of(
-            {layer: tuned_layer(tuned, layer)}, x, lambda _, grid: grid.to(torch.float32, copy=True)
-        ) as found:
+        layers = {layer: tuned_layer(self._tuned_for(x), layer)}
+        with grids_of(layers, x, lambda _, grid: grid.to(torch.float32, copy=True)) as found:
             return self.logits(x), found[layer]
 
     @torch.no_grad()

@@ -2,17 +2,33 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from graphlib import TopologicalSorter
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 
+from workbench.tensors import backward_graph
+
+K = TypeVar("K")
 POOLINGS = ("mean", "max")
 _MAX_EXTRA_TOKENS = 8
+
+
+@contextmanager
+def watching(layers: Iterable[tuple[K, nn.Module]], note: Callable[[K, Any], object]) -> Iterator[None]:
+    """Tell `note` each layer's key and output. It must copy what it keeps, if the next layer may work in place."""
+
+    def hook(key: K, _: nn.Module, __: object, output: Any) -> None:
+        note(key, output)
+
+    with ExitStack() as hooks:
+        for key, layer in layers:
+            hooks.enter_context(layer.register_forward_hook(partial(hook, key)))
+        yield
 
 
 def trunk(model: nn.Module, pixels: Tensor) -> list[str]:
@@ -23,26 +39,15 @@ def trunk(model: nn.Module, pixels: Tensor) -> list[str]:
     """
     names: dict[Any, str] = {}
     calls: Counter[str] = Counter()
-    named = {module: name for name, module in model.named_modules() if name and not isinstance(module, nn.Conv2d)}
 
-    def note(module: nn.Module, _: object, output: object) -> None:
-        calls[named[module]] += 1
+    def note(name: str, output: object) -> None:
+        calls[name] += 1
         if isinstance(output, Tensor) and as_grid(output, pixels) is not None:
-            names[output.grad_fn] = named[module]
+            names[output.grad_fn] = name
 
-    hooks = [module.register_forward_hook(note) for module in named]
-    try:
-        with torch.enable_grad():
-            last = model(pixels.detach().requires_grad_()).grad_fn
-    finally:
-        for hook in hooks:
-            hook.remove()
-    inputs: dict[Any, list[Any]] = {}
-    waiting = [last] if last else []
-    while waiting:
-        if (node := waiting.pop()) not in inputs:
-            inputs[node] = [earlier for earlier, _ in node.next_functions if earlier]
-            waiting += inputs[node]
+    named = [(name, module) for name, module in model.named_modules() if name and not isinstance(module, nn.Conv2d)]
+    with watching(named, note), torch.enable_grad():
+        inputs = backward_graph(model(x := pixels.detach().requires_grad_()), x)
     order = {node: place for place, node in enumerate(TopologicalSorter(inputs).static_order())}
     found, reach = [], len(order)  # How far back the nodes after this one read.
     for node in reversed(order):
@@ -57,26 +62,21 @@ def trunk(model: nn.Module, pixels: Tensor) -> list[str]:
 def grids_of(
     layers: Mapping[str, nn.Module], pixels: Tensor, keep: Callable[[str, Tensor], Tensor]
 ) -> Iterator[dict[str, Tensor]]:
-    """Collect what `keep` makes of each layer's grid. It must copy, since the next layer may work in place."""
+    """Collect what `keep` makes of each layer's grid."""
     found: dict[str, Tensor] = {}
 
-    def note(name: str, _: nn.Module, __: object, output: Tensor) -> None:
+    def note(name: str, output: Tensor) -> None:
         grid = as_grid(output, pixels)
         found[name] = keep(name, output if grid is None else grid)  # A tiny picture has come down to one place.
 
-    with ExitStack() as hooks:
-        for name, layer in layers.items():
-            hooks.enter_context(layer.register_forward_hook(partial(note, name)))
+    with watching(layers.items(), note):
         yield found
 
 
 def last_heeded(model: nn.Module, pixels: Tensor, layers: Sequence[str]) -> str:
     """The last layer whose places reach the logits. A ViT that reads its class token ignores its last ones."""
     outputs: dict[str, Tensor] = {}
-    with ExitStack() as hooks, torch.enable_grad():
-        for name in layers:
-            note = partial(lambda name, _, __, output: outputs.update({name: output}), name)
-            hooks.enter_context(model.get_submodule(name).register_forward_hook(note))
+    with watching(((name, model.get_submodule(name)) for name in layers), outputs.__setitem__), torch.enable_grad():
         score = model(pixels.detach().requires_grad_()).max()
     for name in reversed(layers):
         grid = as_grid(torch.autograd.grad(score, outputs[name], retain_graph=True)[0], pixels)
@@ -93,11 +93,11 @@ def output_of(layer: nn.Module, run: Callable[[], object]) -> Tensor:
     """Run a model only as far as one of its layers."""
     outputs = []
 
-    def stop(_: nn.Module, __: object, output: Tensor) -> None:
+    def stop(_: None, output: Tensor) -> None:
         outputs.append(output)
         raise _Reached
 
-    with layer.register_forward_hook(stop), suppress(_Reached):
+    with watching([(None, layer)], stop), suppress(_Reached):
         run()
     return outputs[0]
 

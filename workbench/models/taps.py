@@ -1,11 +1,13 @@
 """Looking inside a vision encoder: its features, and its attention heads' value vectors."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+
+from workbench.models.layers import watching
 
 
 class Inside(NamedTuple):
@@ -39,8 +41,8 @@ def tapped(vision: Any, layers: Sequence[int], device: torch.device) -> Iterator
         return Inside(joined(features), torch.cat(values) if values else torch.empty(0, 0))
 
     # The hooks only keep what they see: a computation in one would upset a layer that is recomputed.
-    with ExitStack() as hooks:
-        hooks.enter_context(vision.register_forward_hook(lambda _, __, out: features.append(out.last_hidden_state)))
-        for (module, _), passes in zip(chosen, outputs, strict=True):
-            hooks.enter_context(module.register_forward_hook(lambda _, __, out, to=passes: to.append(out)))
+    with (
+        watching([(features, vision)], lambda kept, output: kept.append(output.last_hidden_state)),
+        watching(zip(outputs, (module for module, _ in chosen), strict=True), list.append),
+    ):
         yield inside

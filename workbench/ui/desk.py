@@ -22,8 +22,8 @@ from workbench.runs.camera.messages import Lens
 from workbench.runs.camera.streams import Streams
 from workbench.runs.history import UPLOADS
 from workbench.runs.jobs import Job, JobQueue
-from workbench.runs.sweeps.plan import listed
 from workbench.runs.worker import Task
+from workbench.tables import listed
 from workbench.ui.files import OWN, cache, is_upload, link, made_once, origin, place_for, visitor
 from workbench.ui.guard import NEEDS_A_COOKIE, Ledger
 

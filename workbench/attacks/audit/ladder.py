@@ -19,6 +19,7 @@ from workbench.attacks.base import Subject
 from workbench.attacks.classifier import ClassifierMethod
 from workbench.attacks.settings import AuditSettings
 from workbench.engine.loop import optimise
+from workbench.events import retold
 from workbench.images import Size
 from workbench.judge.audit_verdicts import DOUBLED, FGSM, NOISE, PATCH, SQUARE, TRANSFER
 from workbench.models.twin import to_image
@@ -80,7 +81,7 @@ class Ladder:
         for bout, place, standing in bouts:
             if left := [quarry for quarry in quarries if found[quarry.subject.sample.stem].place == standing]:
                 fight = arena.fight(bout, left, arena.space(left, self.levels[place]))
-                attempts = yield from _saying(f"{bout.name} at {self.budgets[place]}, on {len(left)}", fight)
+                attempts = yield from retold(fight, f"{bout.name} at {self.budgets[place]}, on {len(left)}")
                 for quarry, attempt in zip(left, attempts, strict=True):
                     note(quarry, attempt, place, bout.name)
         for name, wanted, attack in (
@@ -88,7 +89,7 @@ class Ladder:
             (PATCH, self._settings.patch_area, self._patched),
         ):
             if wanted and quarries:
-                for quarry, attempt in zip(quarries, (yield from _saying(name, attack(quarries))), strict=True):
+                for quarry, attempt in zip(quarries, (yield from retold(attack(quarries), name)), strict=True):
                     found[quarry.subject.sample.stem].controls[name] = attempt.image
                     if name == TRANSFER:
                         note(quarry, attempt, top - 1, name)
@@ -121,12 +122,3 @@ class Ladder:
         mask = torch.zeros(1, *size, dtype=torch.bool)
         mask[:, down : down + side, across : across + side] = True
         return mask
-
-
-def _saying(words: str, steps: Generator[None, None, list[Attempt]]) -> Generator[str, None, list[Attempt]]:
-    try:
-        while True:
-            next(steps)
-            yield words
-    except StopIteration as ended:
-        return list(ended.value)

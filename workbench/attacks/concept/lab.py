@@ -21,6 +21,7 @@ from workbench.judge.probes import DIGEST, FEWEST, FILE, Concept, Site
 from workbench.models.classifier import Classifier
 from workbench.models.layers import POOLINGS, pooled
 from workbench.samples import Sample, file_sha256, sha256_if_readable
+from workbench.tables import listed
 
 _DRAWN, _MOST, _OF_OTHERS = 120, 300, 40
 _MOST_OTHERS = 12
@@ -45,7 +46,7 @@ class Shelf:
         if concept is None:
             concept = concept_album(settings.concept, settings.library, _DRAWN, seed, taken)
             taken |= set(concept.keys)
-        names = list(dict.fromkeys(filter(None, map(str.strip, settings.others.split(",")))))
+        names = listed(settings.others)
         if len(names) > _MOST_OTHERS:
             raise InputError(f"Name at most {_MOST_OTHERS} other concepts.")
         others = [concept_album(name, settings.library, _OF_OTHERS, seed, taken) for name in names]

@@ -19,7 +19,7 @@ from workbench.attacks.presets import resolve
 from workbench.attacks.settings import AuditSettings, ClassifierSettings
 from workbench.attacks.truth import Truth, as_number
 from workbench.errors import InputError
-from workbench.events import Notice, Progress, Status
+from workbench.events import Notice, Progress, Status, retold
 from workbench.images import png_bytes, read_image
 from workbench.judge.audit_verdicts import Match
 from workbench.judge.verdicts import ClassifierVerdict, Verdict
@@ -116,12 +116,7 @@ class _Audit(ImagesWork):
         if not subjects:
             raise InputError(f"None of the first {4 * _MOST_PROBED} pictures can be read.")
         probing = probe(self._arena, subjects, self._ladder.levels)
-        try:
-            while True:
-                next(probing)
-                yield Status("Checking the model")
-        except StopIteration as ended:
-            self._checks, pace = ended.value
+        self._checks, pace = yield from retold(probing, Status("Checking the model"))
         least, most = (duration(passes * pace * self.count) for passes in self._ladder.passes())
         yield Notice(
             f"The audit will take from about {least}, if every picture breaks at once, to {most}, if none does."

@@ -22,7 +22,7 @@ from workbench.runs.folder import Run, write_file
 from workbench.runs.patches.judging import Trials
 from workbench.runs.training import train_phase
 from workbench.runs.work import Watch, Work
-from workbench.samples import Sample, file_sha256, find_samples, readable_samples
+from workbench.samples import Sample, file_sha256, find_samples, readable_samples, sha256_if_readable
 
 _AFTER_A_STOP = 100
 
@@ -38,7 +38,9 @@ def prepare_training(settings: PatchSettings, modules: Modules) -> Generator[Sta
 
 def prepare_testing(settings: EvaluateSettings, modules: Modules) -> Generator[Status, None, Work]:
     patch, samples = read_patch(settings.patch), readable_samples(settings.images)
-    unseen = [sample for sample in samples if not (patch.trained_on and patch.has_seen(file_sha256(sample.path)))]
+    unseen = [
+        sample for sample in samples if not (patch.trained_on and patch.has_seen(sha256_if_readable(sample.path) or ""))
+    ]
     if not unseen:
         raise InputError(f"The patch was trained on all the pictures in '{settings.images}'; test it on others.")
     names, target = own_model(patch, settings.model), own_target(patch, settings.target)

@@ -15,7 +15,8 @@ from workbench.attacks.settings.own_model import OwnModelSettings
 from workbench.errors import InputError
 from workbench.runs.folder import Run
 from workbench.runs.recall import check_modules, settings_of
-from workbench.runs.sweeps.plan import Cell, Fingerprints, Plan, Study, listed, named
+from workbench.runs.sweeps.plan import Cell, Fingerprints, Plan, Study, named
+from workbench.tables import listed
 
 _ADAPTABLE = ("vlm", "classifier", "query", "concept", "patch", "audit")
 _AS_IT_WAS, _ADAPTED = "the run's own", "made through the defence"

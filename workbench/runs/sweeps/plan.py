@@ -19,7 +19,7 @@ from workbench.attacks.settings import KINDS, RejudgeSettings, Settings, SweepSe
 from workbench.errors import InputError
 from workbench.models.catalogue import names_in
 from workbench.samples import find_samples, sha256_if_readable
-from workbench.tables import read_text
+from workbench.tables import listed, read_text
 
 MAX_CELLS = 10_000
 Labels = dict[str, str]
@@ -175,7 +175,7 @@ def _judged_again(cell: Cell, victims: list[str], shots: list[str]) -> Iterator[
 
 def targets_plan(file: Path, given: Mapping[str, Any]) -> Plan:
     """An attack on each target in a text file, as the paper's `--prompt_file` has them."""
-    targets = list(dict.fromkeys(filter(None, map(str.strip, read_text(file).splitlines()))))
+    targets = listed(read_text(file), "\n")
     if not 1 <= len(targets) <= MAX_CELLS:
         raise InputError(f"'{file.name}' holds {len(targets)} targets; it needs from 1 to {MAX_CELLS:,}, one a line.")
     if given.get("target") or given.get("untargeted"):
@@ -183,10 +183,6 @@ def targets_plan(file: Path, given: Mapping[str, Any]) -> Plan:
     fingerprints = Fingerprints()
     each = {target: resolve(KINDS["vlm"], {**given, "target": target, "out": None}) for target in targets}
     return Plan("targets", [Cell({"target": t}, s, named(t, fingerprints.of(s))) for t, s in each.items()])
-
-
-def listed(text: str) -> list[str]:
-    return list(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))
 
 
 def named(words: str, contents: object) -> str:

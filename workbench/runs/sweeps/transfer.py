@@ -7,7 +7,8 @@ from workbench.attacks.settings import ClassifierSettings, ImagesSettings, Rejud
 from workbench.errors import InputError
 from workbench.models.catalogue import names_in
 from workbench.runs.folder import Run
-from workbench.runs.sweeps.plan import Cell, Fingerprints, Plan, Study, listed, named
+from workbench.runs.sweeps.plan import Cell, Fingerprints, Plan, Study, named
+from workbench.tables import listed
 
 _FOR_JUDGING = ("runs", "victims", "preset", "fit", "batch_size", "device", "out")
 
