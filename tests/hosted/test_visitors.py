@@ -13,15 +13,20 @@ from gradio_client import Client, handle_file
 from gradio_client.exceptions import AppError
 from support import CAT, noise_image, picture_folder
 
+import workbench
 from benchmarks.serving import serving
 from workbench import InputError
 from workbench.attacks.fields import fields_of
 from workbench.attacks.settings import TASKS
 from workbench.attacks.settings.serving import ServeSettings
+from workbench.events import Preview
 from workbench.hosting.admission import Admission
 from workbench.hosting.janitor import Janitor
 from workbench.hosting.limits import Limits
+from workbench.models.vlm import Vlm
 from workbench.runs.folder import held
+from workbench.runs.markup import parts
+from workbench.ui.markup import widgets
 
 QUICK = {"model": "resnet18", "preset": "fgsm"}
 ENDLESS = {"model": "resnet18", "preset": "bim", "steps": 5000}
@@ -176,6 +181,15 @@ def test_markup_stays_text_in_the_report_and_the_table(visitors, tiny, tmp_path)
     (row,) = csv.DictReader(io.StringIO(archive.read("results.csv").decode()))
     assert row["prompt"] == "'=cmd|<i>why</i>?"
     assert not any(cell.startswith("=") for cell in row.values())
+
+
+def test_markup_in_a_models_answer_stays_text(tiny, few_prompts, monkeypatch):
+    monkeypatch.setattr(Vlm, "text", lambda *_: "=<img src=x>")
+    run = workbench.vlm(CAT, tiny("llava"), untargeted=True, steps=1, max_side=32, **few_prompts)
+    live = widgets.live("", "", 0, preview=Preview(b"", [("Why?", "=<img src=x>")]))
+    for html in (parts.answers(run.record("cat").verdict), live, (run.folder / "report.html").read_text()):
+        assert ("=&lt;img src=x&gt;" in html, "<img src=x" in html) == (True, False)
+    assert ",'=<img src=x>," in (run.folder / "results.csv").read_text()
 
 
 @pytest.mark.parametrize(

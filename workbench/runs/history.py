@@ -90,11 +90,11 @@ def settings_in(folder: Path, **changes: Any) -> Settings:
 
 
 def differences(folders: Sequence[Path]) -> Table:
-    """The settings in which some runs differ."""
+    """The settings that some runs all have, and differ in."""
     opened = [open_any(folder) for folder in folders]
     columns = [(one.manifest if isinstance(one, Run) else one.record).settings for one in opened]
-    names = dict.fromkeys(name for settings in columns for name in settings if name != "out")
-    rows = [[name, *("–" if own.get(name) is None else str(own[name]) for own in columns)] for name in names]
+    names = [name for name in columns[0] if name != "out" and all(name in own for own in columns)]
+    rows = [[name, *("–" if own[name] in (None, "") else str(own[name]) for own in columns)] for name in names]
     return Table(["Setting", *(folder.name for folder in folders)], [row for row in rows if len(set(row[1:])) > 1])
 
 

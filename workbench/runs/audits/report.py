@@ -137,12 +137,13 @@ def body(run: Run) -> Markup:
         series = {wording.task_name(t): _points({eps: own[t] for eps, own in audit.asr.items()}) for t in tasks}
     else:
         series = {"": _points(({"0": audit.clean} if audit.clean else {}) | audit.robust)}
+    attacked = (r for r in run.records() if r.verdict and not all(trial.already for trial in r.verdict.trials))
     return Markup(
         TEMPLATES.get_template("audit.html").render(
             curve=plot(axis, None, series, "Success" if audit.asr else "Accuracy"),
             figures=_figures(run, audit),
             checks=audit.checks,
             details=_details(audit),
-            exhibits=[exhibit(run, record) for record in islice(run.records(), IMAGES_IN_DETAIL) if record.verdict],
+            exhibits=[exhibit(run, record) for record in islice(attacked, IMAGES_IN_DETAIL)],
         )
     )

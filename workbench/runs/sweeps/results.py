@@ -212,7 +212,7 @@ class Sweep:
                     *measures,
                     *["Concept shift"] * (self.rows[0].shift is not None),
                     "Images",
-                    "Attack",
+                    "Time",
                 ],
                 cells,
             )
