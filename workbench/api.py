@@ -26,6 +26,7 @@ from workbench.attacks.settings import (
     VideoSettings,
     VlmSettings,
 )
+from workbench.collecting import uncollected
 from workbench.errors import InputError
 from workbench.events import Event, Finished
 
@@ -221,7 +222,8 @@ def _named(given: Any, objects: dict[str, Any], separator: str = ",") -> str:
 def _finished(
     kind: type[Settings], inputs: dict[str, str | Path | None], given: dict[str, Any], on_event: Listener | None
 ) -> Path:
-    from workbench.runs.tasks import events_of
+    with uncollected():
+        from workbench.runs.tasks import events_of
 
     objects: dict[str, Any] = {}
     values = {name: value for name, value in given.items() if name not in _MODELS}

@@ -1,6 +1,8 @@
 """The `workbench` command. Nothing heavy is imported until the arguments are known to be good."""
 
 import argparse
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -68,6 +70,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Return 0 when the run finished, fooled or not; 2 for bad input; 1 when memory ran out or a gate failed."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows has no "∞".
         sys.stdout.reconfigure(errors="replace")
+    atexit.register(gc.freeze)  # Or leaving would take a second, for a last collection.
     try:
         command, given = _parse(list(sys.argv[1:] if arguments is None else arguments))
         return _perform(command, given)

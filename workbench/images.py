@@ -2,6 +2,7 @@
 
 import io
 import warnings
+import zlib
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -114,9 +115,9 @@ def _to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
 
 
 def png_bytes(image: Image.Image) -> bytes:
-    """Encode losslessly. Perturbed pixels barely compress, so little time goes into trying."""
+    """Encode losslessly. Perturbed pixels seldom repeat, so no time goes into looking far back for them."""
     buffer = io.BytesIO()
-    image.save(buffer, "PNG", compress_level=1)
+    image.save(buffer, "PNG", compress_level=1, compress_type=zlib.Z_RLE)
     return buffer.getvalue()
 
 

@@ -14,6 +14,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from workbench.attacks.settings import BudgetSettings, Settings
+from workbench.collecting import uncollected
 from workbench.events import Finished, Notice, Progress, Started, Status
 from workbench.runs import wording
 from workbench.runs.audits.report import gate
@@ -36,8 +37,9 @@ def run_in_terminal(settings: Settings, plan: Plan | None = None) -> int:
     logged, validated = -float("inf"), None
     with Bar(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
         task = bar.add_task("Starting", total=1)
-        from workbench.runs.sweeps.running import sweep_events
-        from workbench.runs.tasks import events_of
+        with uncollected():
+            from workbench.runs.sweeps.running import sweep_events
+            from workbench.runs.tasks import events_of
 
         with _ctrl_c() as stopped:
             for event in sweep_events(plan, settings, stop=stopped) if plan else events_of(settings, stop=stopped):

@@ -89,9 +89,9 @@ class _Scale:
     def gradients(self, loss: Tensor, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
         """The first is scaled back. Where it overflowed it is zero, and later ones are scaled less."""
         first, *others = torch.autograd.grad(loss, inputs, self.factor.expand_as(loss))
-        first = first / self.factor
-        self.factor = torch.where(first.sum().isfinite(), self.factor, (self.factor / 16).clamp(min=1 / 16))
-        return first.nan_to_num_(0, 0, 0), *others
+        factor = self.factor
+        self.factor = torch.where(first.sum().isfinite(), factor, (factor / 16).clamp(min=1 / 16))
+        return (first / factor).nan_to_num_(0, 0, 0), *others
 
 
 class _Point:
@@ -103,14 +103,14 @@ class _Point:
         self._delta, self._members, self._rival, self._scale = delta, rows.members, attack.rival, scale
         self.levels = attack.perturbation.levels(delta)
         # The gradient is taken at the rounded image, and passes straight through the rounding.
-        self._x = (self.levels[rows.members] / 255).requires_grad_()
-        self._earlier: Tensor | float = 0
+        self._x = (_of_members(self.levels, rows) / 255).requires_grad_()
+        self._earlier: Tensor | None = None
         scores: list[Score] = []
         count = len(rows.places)
         at_once = max(1, attack.rows_at_once // count)
         for first in range(0, attack.copies, at_once):
             if scores:
-                self._earlier += scale.gradients(self._loss, [self._x])[0]
+                self._earlier = self._with_earlier(scale.gradients(self._loss, [self._x])[0])
             copies = range(first, min(first + at_once, attack.copies))
             own = replace(
                 rows,
@@ -137,7 +137,15 @@ class _Point:
         own, *others = self._scale.gradients(self._loss, [self._x, *self._variables])
         if self._rival:
             self._rival.ascend(self._variables, others)
-        return torch.zeros_like(self._delta).index_copy_(0, self._members, own + self._earlier)
+        own = self._with_earlier(own)
+        return own if len(own) == len(self._delta) else torch.zeros_like(self._delta).index_copy_(0, self._members, own)
+
+    def _with_earlier(self, gradient: Tensor) -> Tensor:
+        return gradient if self._earlier is None else gradient.add_(self._earlier)
+
+
+def _of_members(batch: Tensor, rows: Rows) -> Tensor:
+    return batch if len(rows.places) == len(batch) else batch[rows.members]
 
 
 def _plain_score(attack: Attack, here: _Point, current: Tensor, rows: Rows) -> Score:
@@ -147,7 +155,7 @@ def _plain_score(attack: Attack, here: _Point, current: Tensor, rows: Rows) -> S
     if attack.keep_last and not attack.early_stop:  # No pass is needed: later is better.
         return here.score._replace(rank=torch.full_like(here.score.rank, -rows.step))
     with torch.no_grad():
-        return attack.referee(current[rows.members] / 255, rows)
+        return attack.referee(_of_members(current, rows) / 255, rows)
 
 
 def optimise(attack: Attack) -> Iterator[State]:
@@ -190,4 +198,4 @@ def optimise(attack: Attack) -> Iterator[State]:
             places = members.tolist()
         if last or not len(members):
             return
-        delta = space.project(delta + attack.step_size(step) * attack.update(delta, at))
+        delta = space.project(delta.add(attack.update(delta, at), alpha=attack.step_size(step)))

@@ -37,7 +37,11 @@ class PerImage(ABC):
 
     def stack(self, images: Sequence[Tensor]) -> Tensor:
         _, height, width = map(max, zip(*self.shapes, strict=True))
-        return torch.stack([F.pad(i.float(), (0, width - i.shape[2], 0, height - i.shape[1])) for i in images])
+        return (
+            torch.stack([F.pad(i, (0, width - i.shape[2], 0, height - i.shape[1])) for i in images])
+            .float()
+            .contiguous()
+        )
 
     def unstack(self, batch: Tensor) -> list[Tensor]:
         return [image[:, :height, :width] for image, (_, height, width) in zip(batch, self.shapes, strict=True)]
@@ -90,7 +94,7 @@ class Linf(PerImage):
         return delta.clamp(self._low, self._high)
 
     def levels(self, delta: Tensor) -> Tensor:
-        return self.clean + delta.round()
+        return delta.round().add_(self.clean)
 
 
 class L2(PerImage):

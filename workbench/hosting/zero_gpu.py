@@ -11,7 +11,7 @@ from workbench.attacks.settings import Settings
 from workbench.errors import InputError, explain
 from workbench.events import Event, Status
 from workbench.models import catalogue
-from workbench.runs.worker import Task, TaskFailed, events_of_task
+from workbench.runs.worker import Task, TaskFailed, events_of_task, warm_up
 from workbench.samples import find_samples
 
 MOST_SECONDS = 50
@@ -90,10 +90,7 @@ class ForkedWorker:
 def _off_the_card(task: Task) -> Generator[Status, None, None]:
     """Imports and downloads come before the fork, so that they cost no quota."""
     yield Status("Starting")
-    import timm  # noqa: F401
-    import transformers.modeling_utils  # noqa: F401
-
-    import workbench.runs.tasks  # noqa: F401
+    warm_up()
     from workbench.models.checkpoints import locate
     from workbench.models.yolo import is_yolo
 

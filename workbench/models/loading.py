@@ -11,6 +11,7 @@ import torch
 from PIL import Image
 
 from workbench import paths
+from workbench.collecting import uncollected
 from workbench.defences import Defence
 from workbench.errors import InputError, first_line, out_of_memory
 from workbench.events import Status
@@ -124,7 +125,8 @@ def _load(
         if make_room:  # A scorer serves beside the model under attack, which must stay.
             _evict_down_to(_budget(hardware) - size)
         try:
-            _cache[key] = build(checkpoint, hardware), size
+            with uncollected():
+                _cache[key] = build(checkpoint, hardware), size
         except Exception as error:
             if isinstance(error, InputError) or out_of_memory(error):
                 raise

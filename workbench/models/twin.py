@@ -17,6 +17,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from workbench.images import Size
+from workbench.models.banded import Band
 
 # A hair wider than [0, 1]: white comes out of a filter as 1.0000001, and clipping that would cut off its gradient.
 _RANGE = (-1e-4, 1 + 1e-4)
@@ -121,26 +122,22 @@ class Resampler:
     """Applies one resampling per image to a batch that is zero-padded to a common size."""
 
     def __init__(self, maps: Sequence[Resampling], device: torch.device) -> None:
-        self.rows = _stack([m.rows for m in maps]).to(device)
-        self.columns = _stack([m.columns for m in maps]).mT.to(device)
-        self.is_identity = all(
-            w.shape == stacked.shape[-2:] and torch.equal(w, torch.eye(w.shape[1]))
-            for m in maps
-            for w, stacked in zip(m, (self.rows, self.columns.mT), strict=True)
+        self.size = maps[0].size
+        is_identity = all(m.size == self.size for m in maps) and all(
+            len(w) == w.shape[1] and torch.equal(w, torch.eye(len(w))) for m in maps for w in m
         )
+        sides = () if is_identity else zip(*maps, strict=True)
+        self._bands = [Band(_stack(matrices).mT, device) for matrices in sides]
 
     def __call__(self, x: Tensor, members: Tensor | slice = slice(None)) -> Tensor:
         """Resample `x`, which holds the given members of the batch."""
-        if self.is_identity:
-            return x
-        batch, channels, _, width = x.shape
         # Like Pillow: across first, and back into range after each pass.
-        x = torch.bmm(x.reshape(batch, -1, width), self.columns[members]).clamp(*_RANGE)
-        x = self.rows[members, None] @ x.unflatten(1, (channels, -1))
-        return x.clamp(*_RANGE)
+        for band in reversed(self._bands):
+            x = band(x.flatten(1, 2), members).clamp(*_RANGE).unflatten(1, (x.shape[1], -1)).mT
+        return x
 
 
-def _stack(matrices: list[Tensor]) -> Tensor:
+def _stack(matrices: Sequence[Tensor]) -> Tensor:
     width = max(m.shape[1] for m in matrices)
     return torch.stack([F.pad(m, (0, width - m.shape[1])) for m in matrices])
 

@@ -6,6 +6,7 @@ import signal
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, Protocol
@@ -13,6 +14,7 @@ from typing import Any, Protocol
 import psutil
 
 from workbench.attacks.settings import Settings
+from workbench.collecting import uncollected
 from workbench.errors import OUT_OF_MEMORY, InputError, explain
 from workbench.events import Event
 from workbench.runs.questions import Layers, Question
@@ -80,6 +82,13 @@ class Worker:
         self.process.kill()
 
 
+@uncollected()
+def warm_up() -> None:
+    """Import what any job will need."""
+    for name in ("workbench.runs.tasks", "timm", "transformers.modeling_utils"):
+        import_module(name)
+
+
 def events_of_task(task: Task, stop: Callable[[], bool], previews: bool) -> Iterator[Event]:
     from workbench.runs.tasks import events_of
 
@@ -90,7 +99,7 @@ def _serve(pipe: Connection, stop: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     with suppress(psutil.Error):  # The page and the webcam come first.
         psutil.Process().nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 5))
-    import workbench.runs.tasks  # noqa: F401  Slow, and done while the user is still choosing.
+    warm_up()  # While the user is still choosing.
 
     with suppress(EOFError, BrokenPipeError, ConnectionResetError):  # The page has gone.
         while True:

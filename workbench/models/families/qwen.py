@@ -12,6 +12,7 @@ from workbench.images import Size
 from workbench.models.families.prefixed import Prefixed
 from workbench.models.twin import Resampling
 from workbench.models.vlm import Seen
+from workbench.tensors import sent
 
 
 class Qwen(Prefixed):
@@ -47,9 +48,9 @@ class Qwen(Prefixed):
 
     def encode(self, x: Tensor) -> Tensor:
         pixels, resampler = self.twin(x), self._resampler(Size(*x.shape[2:]))
-        grid = [1, resampler.rows.shape[1] // self._patch, resampler.columns.shape[2] // self._patch]
+        grid = [1, *(side // self._patch for side in resampler.size)]
         with self.hardware.autocast():
-            output = self.tuned.model.get_image_features(pixels, torch.tensor([grid], device=x.device))
+            output = self.tuned.model.get_image_features(pixels, sent([grid], x.device))
         return torch.cat(list(output.pooler_output))
 
     def stock_features(self, inputs: Any) -> Tensor:
