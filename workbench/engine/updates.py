@@ -41,7 +41,7 @@ class Steepest:
     steepest: Shape
 
     def __call__(self, delta: Tensor, at: SlopeAt) -> Tensor:
-        return self.steepest(at(delta).gradient).neg_()
+        return -self.steepest(at(delta).gradient)
 
 
 @dataclass
@@ -54,7 +54,7 @@ class Momentum:
 
     def __call__(self, delta: Tensor, at: SlopeAt) -> Tensor:
         self._velocity = self.decay * self._velocity + _normalised(at(delta).gradient)
-        return self.steepest(self._velocity).neg_()
+        return -self.steepest(self._velocity)
 
     def ahead(self, step_size: float, delta: Tensor) -> Tensor:
         """NI-FGSM (Lin et al. 2020) takes the gradient where the velocity is about to lead."""
