@@ -9,7 +9,11 @@ from workbench import paths
 from workbench.errors import InputError
 from workbench.tables import read_text
 
-_NUMBERED = r"(?P<index>\d+)[\s,;:]+(?P<name>\S.*)", r"(?P<name>.*?\S)\s*[,;:\t]\s*(?P<index>\d+)"
+_INDEX, _MORE_COLUMNS = r"(?P<index>\d+)(\.0)?", r"([,;|\t](?!_).*)?"
+_NUMBERED = (
+    rf"{_INDEX}[\s,;:|]+(?P<name>\S.*?){_MORE_COLUMNS}",
+    rf"(?P<name>.*?\S)\s*[,;:|\t]\s*{_INDEX}{_MORE_COLUMNS}",
+)
 
 
 def read_class_names(given: object) -> list[str]:
@@ -37,7 +41,7 @@ def _written(text: str) -> list[str]:
             raise InputError(f"is not valid JSON ({error})") from None
         lines = [f"{key}: {value}" for key, value in stored.items()] if isinstance(stored, dict) else map(str, stored)
     elif "\n" in text:
-        lines = (line.replace('"', "") for line in text.splitlines())
+        lines = (line.replace('"', "") for line in text.splitlines() if not line.startswith(("#", "```")))
     else:
         return next(csv.reader([re.sub(r"[;\t]", ",", text)], skipinitialspace=True), [])
     return _in_order(list(filter(None, (line.strip(",;| \t") for line in lines))))

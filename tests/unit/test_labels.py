@@ -103,6 +103,7 @@ def test_another_kind_of_images_table_is_passed_over(tmp_path):
         "sea lion,1\ncat,0",
         "Classes\nindex;name\n2;sea lion\n1;cat",
         "0 cat\n1 sea lion",
+        "# Exported\nindex,name,note\n0.0,cat,ok\n1.0,sea lion,ok",
         '["cat", "sea lion"]',
         '{"sea lion": 1, "cat": 0}',
         '{"1": "sea lion", "0": "cat"}',
