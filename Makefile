@@ -15,7 +15,7 @@ run: setup
 	$(BIN)/workbench ui
 
 test: setup
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n 2
 
 lint: setup
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@ import functools
 import os
 
 import pytest
+import torch
 from hypothesis import settings
 
 from workbench.models.device import Hardware
@@ -9,6 +10,17 @@ from workbench.models.loading import load_classifier, load_vlm, wait_for
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+
+if workers := os.environ.get("PYTEST_XDIST_WORKER_COUNT"):
+    torch.set_num_threads(max(1, torch.get_num_threads() // int(workers)))
+    os.environ["OMP_NUM_THREADS"] = str(torch.get_num_threads())
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests share their fixtures, and the browser's all share one server."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("browser" if item.path.parent.name == "browser" else item.path.stem))
 
 
 @pytest.fixture(scope="session", autouse=True)

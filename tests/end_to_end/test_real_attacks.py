@@ -5,6 +5,7 @@ import torch
 from support import CAT, run_snippet
 
 import workbench
+from workbench import paths
 from workbench.attacks.base import Subject
 from workbench.attacks.presets import resolve
 from workbench.attacks.settings import VlmSettings
@@ -43,7 +44,9 @@ def test_a_batch_can_mix_sizes(tmp_path):
 
 def test_blip_changes_its_answers(tmp_path):
     (tmp_path / "validation.txt").write_text("Which animal is it?\nWhat colour is it?\n")
-    run = workbench.vlm(CAT, "blip-vqa", untargeted=True, steps=4, validation_prompts=tmp_path / "validation.txt")
+    (tmp_path / "test.csv").write_text("".join((paths.PROMPTS / "test.csv").read_text().splitlines(True)[::4]))
+    prompts = {"validation_prompts": tmp_path / "validation.txt", "test_prompts": tmp_path / "test.csv"}
+    run = workbench.vlm(CAT, "blip-vqa", untargeted=True, steps=4, prompts_per_step=6, **prompts)
     trials = run.record("cat").verdict.trials
     assert run.summary.asr.rate > 0.5
     assert all(trial.success == (trial.clean != trial.adversarial) for trial in trials)
