@@ -7,6 +7,7 @@ import argparse
 import copy
 import shutil
 import time
+from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -27,7 +28,7 @@ from workbench.engine.loop import optimise
 from workbench.images import read_image
 from workbench.judge.concept_verdicts import BASELINE, MAIN
 from workbench.judge.probes import FILE, Concept
-from workbench.models.device import Hardware, dtype_name
+from workbench.models.device import Hardware
 from workbench.models.loading import load_classifier, wait_for
 from workbench.runs.concepts.wording import concept_of, sigma
 from workbench.runs.folder import Run
@@ -155,22 +156,26 @@ class Bench:
         x = self.model.stock_pixels([picture], "squash").requires_grad_()
         vector, label = method.examiner.concept.vectors[0].to(x), torch.tensor([340], device=x.device)
 
-        def plain() -> None:
-            loss = F.cross_entropy(net(x), label) - 100 * seen.pop().mean((2, 3))[0] @ vector
+        def plain(halved: bool = False) -> None:
+            with torch.autocast(x.device.type, torch.bfloat16, enabled=halved):
+                loss = F.cross_entropy(net(x), label) - 100 * seen.pop().mean((2, 3))[0] @ vector
             loss.backward()
             assert x.grad is not None
             x.data, x.grad = x.data + x.grad.sign() / 255, None
             loss.item()  # As such loops log it, which also waits for a GPU.
 
-        seconds: dict[str, list[float]] = {"plain": [], "ours": []}
+        steps: dict[str, Callable[[], object]] = {"Plain loop": plain, "Ours": lambda: next(ours).loss.item()}
+        if self.model.hardware.dtype == torch.bfloat16:
+            steps["Plain loop, bf16 autocast"] = lambda: plain(halved=True)
+        seconds: dict[str, list[float]] = {name: [] for name in steps}
         for _ in range(15):
-            for name, take in (("plain", plain), ("ours", lambda: next(ours).loss.item())):
+            for name, take in steps.items():
                 began = time.perf_counter()
                 take()
                 seconds[name].append(time.perf_counter() - began)
-        theirs, own = (1000 * fmean(times[3:]) for times in seconds.values())
-        row = [f"{theirs:.0f}", f"{own:.0f} ({dtype_name(self.model.hardware.dtype)})", f"{theirs / own:.2f}×"]
-        print_table(["Plain fp32 loop, ms", "Ours, ms", "Ratio"], [row])
+        means = {name: fmean(times[3:]) for name, times in seconds.items()}
+        rows = ([name, f"{1000 * mean:.0f}", f"{mean / means['Ours']:.2f}×"] for name, mean in means.items())
+        print_table(["Step", "Milliseconds", "Against ours"], rows)
 
 
 def main() -> None:

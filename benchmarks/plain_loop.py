@@ -42,6 +42,17 @@ class PlainLoop:
     def step_seconds(self, frozen: bool) -> float:
         return fmean(self._seconds[frozen])
 
+    def halved_step_seconds(self) -> float:
+        """What a step would cost with frozen weights under bf16 autocast."""
+        x, seconds = to_tensor(self.image)[None].to(self.model.hardware.device).requires_grad_(), []
+        for prompt in self.prompts[:3]:
+            began = time.perf_counter()
+            with torch.autocast(x.device.type, torch.bfloat16):
+                loss = self._loss(x, prompt)
+            torch.autograd.grad(loss, x)[0].cpu()
+            seconds.append(time.perf_counter() - began)
+        return fmean(seconds[1:])
+
     def images(self) -> Iterator[Image.Image]:
         """Yield the image after each step, rounded as a file would hold it."""
         x = to_tensor(self.image)[None].to(self.model.hardware.device)

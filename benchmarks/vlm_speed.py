@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import torch
 from PIL import Image
 
 from benchmarks.common import describe, parser, print_table
@@ -115,8 +116,9 @@ def measure(name: str, photos: Path, count: int, races: int, start: str | None) 
             loop = PlainLoop(stock, read_image(sample.path), prompts, TARGET, method.recipe.settings.eps_levels / 255)
             steps, rate = race(loop, scorer, PATIENCE * ours.seconds)
         row += [f"{ours.seconds:.0f} s, {ours.step}", f"{percent(rate)} at step {steps}"]
-        for frozen in (False, True):
-            seconds = steps * loop.step_seconds(frozen)
+        costs = [loop.step_seconds(frozen) for frozen in (False, True)]
+        costs += [loop.halved_step_seconds()] if method.model.hardware.dtype == torch.bfloat16 else []
+        for seconds in (steps * cost for cost in costs):
             row.append(f"{'' if rate >= GOAL else '> '}{seconds:.0f} s, {seconds / ours.seconds:.1f}×")
         print(*row, sep=" | ", flush=True)
         yield row
@@ -141,7 +143,7 @@ def main() -> None:
         for name in options.models
         for row in measure(name, options.photos, options.count, options.races, options.start)
     ]
-    header = ("Model", "Photo", "Test ASR", "Stops at", "95% at", "Plain loop", "Its time", "With frozen weights")
+    header = ("Model", "Photo", "Test ASR", "Stops at", "95% at", "Plain loop", "Its time", "Frozen", "And in bf16")
     print_table(header, (row + [""] * (len(header) - len(row)) for row in rows))
 
 
