@@ -50,6 +50,8 @@ def test_an_audit_is_reopened_defended_compared_saved_and_deleted(visit, tmp_pat
     press(runs, "Delete")
     press(runs, "Delete for good")
     expect(runs.locator(".wb-runs label").filter(has_text="Defend:")).to_have_count(0)
+    runs.get_by_placeholder("Search").fill("nothing of the kind")
+    expect(runs.locator(".wb-runs label")).to_have_count(0)
 
     tab = switch(tab.page, "Audit")
     tab.get_by_label("Budgets (eps)").fill("1")

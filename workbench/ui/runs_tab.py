@@ -88,7 +88,7 @@ class RunsTab:
         shown = [self._notice, self._top, self._one, self._own, self._body, *self._files, *buttons]
         place: list[Any] = [self._search, self._page, self._list]
         gr.on([self.tab.select, page.load], self._listing, place, listing)
-        self._search.input(
+        self._search.change(
             lambda text, _, ticked: self._listing(text, 0, ticked), place, listing, trigger_mode="always_last"
         )
         for button, turn in ((self._newer, -1), (self._older, 1)):

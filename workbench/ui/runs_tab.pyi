@@ -41,11 +41,8 @@ class _Ticks(gr.CheckboxGroup):
 
     def preprocess(self, payload: Any) -> Any:
         return [str(name) for name in payload or ()]
-    from collections.abc import Callable, Sequence
-    from typing import TYPE_CHECKING, Any, Literal
-
+    from typing import Callable, Literal, Sequence, Any, TYPE_CHECKING
     from gradio.blocks import Block
-
     if TYPE_CHECKING:
         from gradio.components import Timer
         from gradio.components.base import Component
