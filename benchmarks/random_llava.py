@@ -16,7 +16,7 @@ _CHAT = (
 )
 
 
-def tokenizer(kind: str, around: str, *more: str, size: int = 500) -> Any:
+def tokenizer(kind: str, around: str, *more: str, size: int = 500, **named: Any) -> Any:
     """`kind` is "bytes", as in OPT and Qwen, or "pieces", as in Llama and T5."""
     core = tokenizers.Tokenizer(models.BPE(unk_token="<unk>"))
     if kind == "bytes":
@@ -32,7 +32,7 @@ def tokenizer(kind: str, around: str, *more: str, size: int = 500) -> Any:
     core.train_from_iterator((paths.PROMPTS / "train.csv").read_text().splitlines(), trainer)
     core.post_processor = processors.TemplateProcessing(around, special_tokens=[("<s>", 1), ("</s>", 2)])
     tokens = {"pad_token": "<pad>", "bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"}
-    return hf.PreTrainedTokenizerFast(tokenizer_object=core, **tokens)
+    return hf.PreTrainedTokenizerFast(tokenizer_object=core, **tokens | named)
 
 
 def llava(vision: dict[str, Any], text: dict[str, Any], dtype: torch.dtype, words: int = 500) -> tuple[Any, Any]:

@@ -37,11 +37,8 @@ class PerImage(ABC):
 
     def stack(self, images: Sequence[Tensor]) -> Tensor:
         _, height, width = map(max, zip(*self.shapes, strict=True))
-        return (
-            torch.stack([F.pad(i, (0, width - i.shape[2], 0, height - i.shape[1])) for i in images])
-            .float()
-            .contiguous()
-        )
+        padded = [F.pad(image, (0, width - image.shape[2], 0, height - image.shape[1])) for image in images]
+        return torch.stack(padded).float().contiguous()
 
     def unstack(self, batch: Tensor) -> list[Tensor]:
         return [image[:, :height, :width] for image, (_, height, width) in zip(batch, self.shapes, strict=True)]

@@ -47,7 +47,7 @@ class Clock:
         return costs
 
     def _probe(self, key: str, settings: BudgetSettings) -> Iterator[Status]:
-        stamps: list[float] = []
+        stamps: list[tuple[float, int]] = []
 
         def enough() -> bool:
             return len(stamps) > _PROBED_STEPS or self.stop()
@@ -65,14 +65,15 @@ class Clock:
             with closing(run_events(probe, stop=enough)) as events:
                 for event in events:
                     if isinstance(event, Progress):
-                        stamps.append(time.monotonic())
+                        stamps.append((time.monotonic(), event.step))
                     yield event if isinstance(event, Status) and not stamps else Status(f"Timing {settings.model}")
                     if getattr(settings, "universal", False) and len(stamps) > _PROBED_STEPS:
                         break  # Its verdict would cover all the test pictures.
             if len(stamps) < 2:
                 return
             run = Run.open(scratch)
-            step, manifest = stamps[-1] - stamps[-2], run.manifest
+            (before, first), (after, last) = stamps[-2:]  # A card reports only some of its steps.
+            step, manifest = (after - before) / max(1, last - first), run.manifest
             if manifest.summary is None:  # Judging a picture takes about as long as four steps on one.
                 self._paces[key] = step, 4 * step * manifest.images / getattr(settings, "images_per_step", 1)
             else:
