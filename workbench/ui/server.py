@@ -1,5 +1,6 @@
 """The server behind the page."""
 
+import gc
 import os
 import signal
 import sys
@@ -31,6 +32,7 @@ def _serve(serving: ServeSettings) -> None:
     from workbench.runs.camera.streams import Streams
     from workbench.runs.history import forget_uploads
     from workbench.runs.jobs import JobQueue
+    from workbench.ui import sessions
     from workbench.ui.desk import Desk
     from workbench.ui.frames import frame_route
     from workbench.ui.guard import Guard
@@ -52,6 +54,7 @@ def _serve(serving: ServeSettings) -> None:
         "app_kwargs": {"routes": [frame_route(streams)], "middleware": guards},
         "allowed_paths": [str(paths.ASSETS)],
         "max_file_size": f"{limits.upload_megabytes if desk.limits else _LOCAL_UPLOAD_MEGABYTES}mb",
+        "state_session_capacity": sessions.MOST,
         "run_history": False,
         "enable_monitoring": False,
         "ssr_mode": False,
@@ -63,5 +66,7 @@ def _serve(serving: ServeSettings) -> None:
         cause = first_line(error)
         raise InputError(f"The page cannot listen on {serving.address}; try another --port ({cause}).") from error
     print(f"The workbench is at {public or address} ({'hosted; ' * serving.is_hosted}Ctrl-C to quit)", flush=True)
+    sessions.keep_few(page.state_holder)
+    gc.freeze()  # A full collection holds up every visitor, so it should not go through the page as well.
     forget_uploads(paths.runs_folder())
     page.block_thread()

@@ -35,7 +35,7 @@ class _Scene(NamedTuple):
 class Viewer:
     def __init__(self, device: str, threads: int) -> None:
         torch.set_num_threads(threads)
-        self._hardware = Hardware.choose(device, "fp32")
+        self._hardware = Hardware.choose(device)
         self._loading = defaultdict[str, threading.Lock](threading.Lock)
         self._open: OrderedDict[Lens, tuple[weakref.ref[Classifier], int | None, Image.Image | None]] = OrderedDict()
 

@@ -1,0 +1,29 @@
+"""Gradio keeps a copy of the whole page for every page load and every call of an endpoint, and drops none."""
+
+import threading
+import time
+from datetime import datetime
+
+from gradio.state_holder import StateHolder
+
+MOST = 500
+_ROUND_SECONDS = 2
+_IDLE_SECONDS, _CLOSED_SECONDS = 5, 300
+
+
+def forget_idle(holder: StateHolder, now: datetime) -> None:
+    """An endpoint's session holds no state, so nothing is lost with it. A closed page has a while to reconnect."""
+    with holder.lock:
+        for name, session in list(holder.session_data.items()):
+            idle = (now - holder.time_last_used.get(name, now)).total_seconds()
+            if (idle > _IDLE_SECONDS and not session.state_data) or (idle > _CLOSED_SECONDS and session.is_closed):
+                del holder.session_data[name], holder.time_last_used[name]
+
+
+def keep_few(holder: StateHolder) -> None:
+    def rounds() -> None:
+        while True:
+            time.sleep(_ROUND_SECONDS)
+            forget_idle(holder, datetime.now())
+
+    threading.Thread(target=rounds, daemon=True).start()
