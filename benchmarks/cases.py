@@ -70,7 +70,7 @@ def cases(scratch: Path) -> dict[str, Case]:
         "Audit, 10 photos": Case("audit", {"images": ten}),
         "Concept": Case("concept", {"images": one, "model": "resnet18"}),
         "Patch, 600 steps": Case("patch", {"steps": 600}),
-        "Patch test, 100 photos": Case("evaluate", orange | {"images": hundred, "placements": 2}),
+        "Patch test": Case("evaluate", orange | {"images": hundred, "placements": 2}),
         "6 s of 1080p": Case("video", orange | {"videos": film(scratch / "short.mp4", 6)}),
         "60 s of 1080p": Case("video", orange | {"videos": film(scratch / "long.mp4", 60)}),
         "VLM, 20 prompts": Case("vlm", vlm | {"test_prompts": prompts(scratch / "20.txt", 20)}),
