@@ -85,7 +85,10 @@ def test_other_classes_make_it_an_attack_on_features(images):
 
 def test_strong_transfers_where_plain_steps_do_not():
     given = {"victims": "resnet50,vit-small", "fit": "squash"}
-    plain, strong = (workbench.classifier(paths.PHOTOS / "coffee.jpg", "resnet18", preset=name, **given) for name in ("bim", "strong"))
+    plain, strong = (
+        workbench.classifier(paths.PHOTOS / "coffee.jpg", "resnet18", preset=name, **given)
+        for name in ("bim", "strong")
+    )
     assert [victim.family for victim in strong.summary.victims.values()] == ["CNN", "ViT"]
     assert strong.summary.transfer["All victims"].successes > plain.summary.transfer["All victims"].successes
     assert "wb-matrix" in (strong.folder / "report.html").read_text()

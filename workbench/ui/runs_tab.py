@@ -35,22 +35,15 @@ _WELCOME = (
 )
 
 
-class _Ticks(gr.CheckboxGroup):
-    """Its choices change under it, so they are looked up by whoever uses them."""
-
-    is_template = True
-
-    def preprocess(self, payload: Any) -> Any:
-        return [str(name) for name in payload or ()]
-
-
 class RunsTab:
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
         with gr.Tab("Runs", id="runs", elem_id="runs-tab") as self.tab, gr.Row():
             with gr.Column(scale=3, min_width=320, elem_classes="wb-form"):
                 self._search = gr.Textbox(label="Search", placeholder="Search", container=False, max_lines=1)
-                self._list = _Ticks([], label="Runs", container=False, interactive=True, elem_classes="wb-runs")
+                self._list = gr.CheckboxGroup(
+                    [], label="Runs", container=False, interactive=True, elem_classes="wb-runs"
+                )
                 with gr.Row(elem_classes="wb-pager"):
                     self._newer = gr.Button("Newer", size="sm", min_width=60)
                     self._count = gr.HTML()
