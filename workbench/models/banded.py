@@ -1,9 +1,11 @@
 """Products with a resize's weights. Those lie in a narrow band, so a CPU does best to skip the zeros around it."""
 
-from typing import Any
+from functools import partial
 
 import torch
 from torch import Tensor
+
+from workbench.models.convolutions import Affine
 
 _BLOCK = 32
 _WORTH_IT = 200
@@ -19,7 +21,9 @@ class Band:
 
     def __call__(self, x: Tensor, members: Tensor | slice) -> Tensor:
         """Map the last side of `x`, which is batch x anything x places."""
-        y: Tensor = _Product.apply(x, members, *self._blocks) if self._blocks else torch.bmm(x, self._whole[members])
+        if not self._blocks:
+            return torch.bmm(x, self._whole[members])
+        y: Tensor = Affine.apply(x, *(partial(_times, members=members, blocks=blocks) for blocks in self._blocks))
         return y
 
 
@@ -35,14 +39,3 @@ def _blocks(weights: Tensor) -> list[tuple[slice, Tensor]]:
 
 def _times(x: Tensor, members: Tensor | slice, blocks: list[tuple[slice, Tensor]]) -> Tensor:
     return torch.cat([torch.bmm(x[..., span], weights[members]) for span, weights in blocks], 2)
-
-
-class _Product(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, x: Tensor, members: Tensor | slice, blocks: Any, transposed: Any) -> Tensor:
-        context.back = members, transposed
-        return _times(x, members, blocks)
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
-        return _times(gradient, *context.back), None, None, None

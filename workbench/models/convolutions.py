@@ -48,7 +48,7 @@ class _Packed:
         return y
 
 
-class _Linear(torch.autograd.Function):
+class Affine(torch.autograd.Function):
     """An affine map, given with the transpose of its linear part."""
 
     @staticmethod
@@ -68,7 +68,7 @@ class _Unstrided(nn.Module):
         self._backward = _Packed(conv.weight.flip(2, 3).transpose(0, 1))
 
     def forward(self, x: Tensor) -> Tensor:
-        y: Tensor = _Linear.apply(x, self._forward, self._backward)
+        y: Tensor = Affine.apply(x, self._forward, self._backward)
         return y
 
 
@@ -89,5 +89,5 @@ class _Stem(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         height, width = x.shape[2:]
-        y: Tensor = _Linear.apply(x, self.conv, lambda g: F.pixel_shuffle(self._backward(g), 2)[..., :height, :width])
+        y: Tensor = Affine.apply(x, self.conv, lambda g: F.pixel_shuffle(self._backward(g), 2)[..., :height, :width])
         return y
