@@ -1,5 +1,6 @@
 import functools
 import os
+from collections import OrderedDict
 
 import pytest
 import torch
@@ -51,6 +52,13 @@ def tiny(tmp_path_factory):
     import tiny_vlms
 
     return functools.cache(lambda family: tiny_vlms.save(family, tmp_path_factory.mktemp(family)))
+
+
+@pytest.fixture
+def as_large(monkeypatch):
+    """Every VLM is held as a large one is, in a cache that no other test gets."""
+    monkeypatch.setattr("workbench.models.memory._LARGE", 0)
+    monkeypatch.setattr("workbench.models.loading._cache", OrderedDict())
 
 
 @pytest.fixture(scope="session")

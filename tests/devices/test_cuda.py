@@ -51,8 +51,8 @@ def test_each_kind_of_run_works_on_the_card(net, tmp_path):
 
 
 @pytest.mark.parametrize("family", ["llava", "blip2-opt", "blip2-t5", "instructblip-vicuna", "idefics", "qwen"])
+@pytest.mark.usefixtures("as_large")
 def test_a_vlms_loss_falls(tiny, few_prompts, family, monkeypatch):
-    monkeypatch.setattr("workbench.models.memory._LARGE", 0)
     events = []
     run = workbench.vlm(CAT, tiny(family), start="clean", steps=20, max_side=150, on_event=events.append, **few_prompts)
     losses = [event.loss for event in events if isinstance(event, Progress)]

@@ -153,10 +153,10 @@ def test_value_vectors_are_what_attention_mixes(family, model, cat, monkeypatch)
 
 
 @pytest.mark.parametrize("precision", ["fp32", "auto"])
+@pytest.mark.usefixtures("as_large")
 def test_the_attack_lowers_the_loss_and_the_snippet_agrees(family, tiny, few_prompts, precision, monkeypatch):
     """Half precision goes the way of a large model: one copy of the weights."""
     monkeypatch.setattr("workbench.models.device._fastest_dtype", lambda _: torch.bfloat16)
-    monkeypatch.setattr("workbench.models.memory._LARGE", 0)
     events, given = [], {"steps": 8, "max_side": 150, "answer_tokens": 4, "shots": int(precision == "fp32")}
     run = workbench.vlm(
         CAT, tiny(family), precision=precision, start="clean", on_event=events.append, **given, **few_prompts

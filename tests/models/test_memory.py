@@ -38,13 +38,13 @@ def test_13b_spreads_over_two_cards_and_is_refused_on_one_before_any_download(mo
         wait_for(load_vlm("llava-13b", cards(monkeypatch, 1)))
 
 
+@pytest.mark.usefixtures("as_large")
 def test_a_large_model_shares_every_weight_also_under_accelerates_hooks(tiny, monkeypatch):
     def dispatched(*arguments, **how):
         model = pretrained.complete_model(*arguments, **how)
         attach_align_device_hook(model, execution_device=torch.device("cpu"))
         return model
 
-    monkeypatch.setattr("workbench.models.memory._LARGE", 0)
     monkeypatch.setattr("workbench.models.vlm.complete_model", dispatched)
     checkpoint = Checkpoint("", tiny("llava"))
     model = _vlm(checkpoint, Hardware(torch.device("cpu"), torch.bfloat16))

@@ -33,7 +33,7 @@ class Surrogate:
     @classmethod
     def of(cls, settings: ClassifierSettings, model: Classifier) -> "Surrogate":
         chosen: list[View] = [Smoothed(settings.smoothing)] if settings.smoothing > 1 else []
-        chosen += [_VIEWS[name](settings, model) for name in settings.view_names]
+        chosen += [views.PLAIN.get(name) or _BUILT[name](settings, model) for name in settings.view_names]
         return cls(model.softened(settings.soft_relu), chosen, settings.skip_decay)
 
     def __post_init__(self) -> None:
@@ -90,11 +90,4 @@ def _warp(settings: ClassifierSettings, model: Classifier) -> View:
     return warp if smaller else views.Warp()
 
 
-_VIEWS: dict[str, Callable[[ClassifierSettings, Classifier], View]] = {
-    "dim": lambda *_: views.resized_and_padded,
-    "sim": lambda *_: views.dimmed,
-    "admix": _admix,
-    "sia": lambda *_: views.transformed_blocks,
-    "bsr": lambda *_: views.shuffled_blocks,
-    "warp": _warp,
-}
+_BUILT: dict[str, Callable[[ClassifierSettings, Classifier], View]] = {"admix": _admix, "warp": _warp}

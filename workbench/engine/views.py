@@ -142,3 +142,7 @@ class Warp:
         )
         gain = (0.1 * contrast[:, None] + 0.05 * draws[:, 7:10]).exp()
         return (_sample(x, first, second, "reflection") - 0.45) * gain + 0.45 + 0.02 * draws[:, 10:13]
+
+
+PLAIN = {"dim": resized_and_padded, "sim": dimmed, "sia": transformed_blocks, "bsr": shuffled_blocks}
+"""The views that need no setting up, under their names in the `views` setting."""

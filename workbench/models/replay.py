@@ -1,6 +1,5 @@
 """CUDA graphs. With few pictures a card waits for Python to launch each kernel; a recorded pass is one launch."""
 
-import os
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ import torch
 from torch import Tensor
 
 from workbench.models.classifier import Classifier
+from workbench.platforms import on_zero_gpu
 
 Pass = Callable[[Tensor], Tensor]
 
@@ -21,7 +21,7 @@ def replayed(model: Classifier, function: Pass) -> Pass:
 
     A user's module is never recorded, because it may decide or draw things on the host.
     """
-    allowed = model.hardware.device.type == "cuda" and not os.environ.get("SPACES_ZERO_GPU")
+    allowed = model.hardware.device.type == "cuda" and not on_zero_gpu()
     return Replay(function, record) if allowed and model.identity.library != "module" else function
 
 

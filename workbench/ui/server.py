@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from workbench import paths
-from workbench.attacks.settings.serving import ServeSettings, in_a_space, on_zero_gpu
+from workbench.attacks.settings.serving import ServeSettings
 from workbench.errors import InputError, first_line
+from workbench.platforms import in_a_space, on_zero_gpu
 
 _LOCAL_UPLOAD_MEGABYTES = 200
 
@@ -51,7 +52,7 @@ def _serve(serving: ServeSettings) -> None:
         "ssl_certfile": serving.certificate and str(serving.certificate),
         "ssl_keyfile": serving.key and str(serving.key),
         "ssl_verify": False,  # Of Gradio's own call to itself, which a self-signed certificate would fail.
-        "app_kwargs": {"routes": [frame_route(streams)], "middleware": guards},
+        "app_kwargs": {"routes": [frame_route(streams)], "middleware": guards, "lifespan": sessions.keeping_few},
         "allowed_paths": [str(paths.ASSETS)],
         "max_file_size": f"{limits.upload_megabytes if desk.limits else _LOCAL_UPLOAD_MEGABYTES}mb",
         "state_session_capacity": sessions.MOST,
@@ -66,7 +67,6 @@ def _serve(serving: ServeSettings) -> None:
         cause = first_line(error)
         raise InputError(f"The page cannot listen on {serving.address}; try another --port ({cause}).") from error
     print(f"The workbench is at {public or address} ({'hosted; ' * serving.is_hosted}Ctrl-C to quit)", flush=True)
-    sessions.keep_few(page.state_holder)
     gc.freeze()  # A full collection holds up every visitor, so it should not go through the page as well.
     forget_uploads(paths.runs_folder())
     page.block_thread()

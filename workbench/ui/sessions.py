@@ -1,8 +1,10 @@
 """Gradio keeps a copy of the whole page for every page load and every call of an endpoint, and drops none."""
 
-import threading
-import time
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from datetime import datetime
+from typing import Any
 
 from gradio.state_holder import StateHolder
 
@@ -20,10 +22,15 @@ def forget_idle(holder: StateHolder, now: datetime) -> None:
                 del holder.session_data[name], holder.time_last_used[name]
 
 
-def keep_few(holder: StateHolder) -> None:
-    def rounds() -> None:
-        while True:
-            time.sleep(_ROUND_SECONDS)
-            forget_idle(holder, datetime.now())
+@asynccontextmanager
+async def keeping_few(app: Any) -> AsyncIterator[None]:
+    """In the server's own loop, because Gradio looks its sessions up there without the lock."""
 
-    threading.Thread(target=rounds, daemon=True).start()
+    async def rounds() -> None:
+        while True:
+            await asyncio.sleep(_ROUND_SECONDS)
+            forget_idle(app.state_holder, datetime.now())
+
+    task = asyncio.create_task(rounds())
+    yield
+    task.cancel()

@@ -8,18 +8,11 @@ from typing import Self
 from pydantic import Field, field_validator, model_validator
 
 from workbench.attacks.settings.base import FullPath, Options, Text
+from workbench.platforms import in_a_space
 
 _MODELS = "Hosted: the only models that visitors may use, with commas between. By default,"
 _LIMITS = "Hosted: a YAML file of limits, in place of the usual ones."
 _FLAVOURS = {"zerogpu": "zero-a10g", "cpu": "cpu-basic", "gpu": "t4-small"}
-
-
-def in_a_space() -> bool:
-    return bool(os.environ.get("SPACE_ID"))
-
-
-def on_zero_gpu() -> bool:
-    return os.environ.get("SPACES_ZERO_GPU", "").lower() in ("1", "t", "true")
 
 
 class ServeSettings(Options):

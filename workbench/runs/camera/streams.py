@@ -85,17 +85,20 @@ class Streams:
 
     def open(self, lens: Lens, owner: str = "") -> dict[str, Any]:
         """Load a lens and begin a stream. Whoever holds its token can send frames."""
+        self._check_room(owner)
+        opened = self._call("open", lens)
         with self._opening:
+            self._check_room(owner)
             known = sorted(self._streams.items(), key=lambda item: item[1].used)[1 - _REMEMBERED :]
             if self._most:
                 ended = [token for token, stream in known if stream.owner == owner][: 1 - _A_VISITOR]
                 known = [item for item in known if item[0] not in ended]
-                self._check_room([stream for _, stream in known if stream.owner != owner])
             token = secrets.token_urlsafe(16)
             self._streams = dict(known) | {token: _Stream(lens, owner, time.monotonic())}
-        return {"token": token, **self._call("open", lens)}
+        return {"token": token, **opened}
 
-    def _check_room(self, others: list[_Stream]) -> None:
+    def _check_room(self, apart_from: str | None = None) -> None:
+        others = [stream for stream in self._streams.values() if stream.owner != apart_from]
         if self._most and sum(time.monotonic() - stream.used < _IDLE_SECONDS for stream in others) >= self._most:
             raise InputError(f"{self._most} webcams are on, the most that this server takes; try again in a while.")
 
@@ -104,7 +107,7 @@ class Streams:
         if (stream := self._streams.get(token)) is None:
             raise InputError("The server no longer knows this stream; start the camera again.")
         if time.monotonic() - stream.used >= _IDLE_SECONDS:
-            self._check_room(list(self._streams.values()))
+            self._check_room()
         stream.used = time.monotonic()
         if (stale := self._line.get(token)) and not stale[1].done():
             stale[1].set_result(None)

@@ -34,14 +34,14 @@ def defence_plan(asked: DefendSettings, modules: Container[str], fingerprints: F
         raise InputError(f"'{asked.run.name}' has no judged result yet; finish it first.")
     check_modules(manifest, modules)
     adapts = asked.adapt and manifest.kind in _ADAPTABLE
-    fresh: dict[str, Any] = dict.fromkeys(["out", *{"fail_under"} & set(manifest.settings)])
+    ungated: dict[str, Any] = {"fail_under": None} if "fail_under" in manifest.settings else {}
 
     def cells() -> Iterator[tuple[str, str, Settings]]:
         yield "none", _AS_IT_WAS, _judging(run, None, asked.device)
         for defence in listed(asked.defences):
             yield defence, _AS_IT_WAS, _judging(run, defence, asked.device)
         for defence in listed(asked.defences) * adapts:
-            yield defence, _ADAPTED, settings_of(manifest, defence=defence, device=asked.device, **fresh)
+            yield defence, _ADAPTED, settings_of(manifest, defence=defence, device=asked.device, out=None, **ungated)
 
     return Plan(
         f"Defences against {asked.run.name}",
