@@ -2,7 +2,8 @@
 
 import csv
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 
 from workbench.errors import InputError
@@ -48,12 +49,18 @@ def read_table(
                     if (found := next((other for other in (name, *others) if other in header), None))
                 }
                 if set(required) <= {*header, *stand_ins}:
+                    if len(header) == 1:  # Nothing says what the separator is, so a spreadsheet may have quoted none.
+                        rows = ([cell.strip() for cell in row] for row in _whole_lines(text, reader.line_num))
                     table = (_row(path, reader.line_num, header, r) for r in rows if any(r))
                     return [own | {name: own[other] for name, other in stand_ins.items()} for own in table]
         except csv.Error as error:
             raise InputError(f"'{path.name}', line {reader.line_num}, is not valid CSV ({error}).") from error
     names = " and ".join(f"'{name}'" for name in required)
     raise InputError(f"'{path.name}' needs a header row that names {names}.")
+
+
+def _whole_lines(text: str, skipped: int) -> Iterator[list[str]]:
+    return csv.reader(islice(io.StringIO(text), skipped, None), delimiter="\x1f")
 
 
 def _row(path: Path, line: int, header: list[str], cells: list[str]) -> dict[str, str]:

@@ -184,7 +184,7 @@ def test_a_sweep_of_weights_on_a_vit_confined_to_the_object(tmp_path, classifier
             draw(n).save(tmp_path / name / f"{n}.png")
     shutil.copy(CAT, tmp_path)
     (tmp_path / "study.yaml").write_text(
-        "command: concept\nplot: shift\ngrid: {weight: [0, 100]}\n"
+        "Command: Concept\nplot: shift\ngrid: {weight: [0, 100]}\n"
         "settings: {model: vit-small, images: cat.jpg, steps: 3, concept: stripes,"
         " negatives: plain, others: ' ', compare: false, confine: true, layer: blocks.8}"
     )

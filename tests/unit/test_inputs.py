@@ -51,6 +51,20 @@ def test_prompt_tables_as_people_save_them(tmp_path, text):
 
 
 @pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("p.csv", 'prompt\n"One, or two?"\nWhy; how?\n'),
+        ("p.csv", 'Mine\r\nPrompt\r\nOne, or two?\r\n"Why; how?"\r\n'),
+        ("p.txt", 'Prompt\r\n"One, or two?"\r\nWhy; how?\r\n'),
+        ("p.txt", "Number\tPrompt\n1\tOne, or two?\n2\tWhy; how?\n"),
+    ],
+)
+def test_a_spreadsheets_one_column_and_its_text_files(tmp_path, name, text):
+    (tmp_path / name).write_text(text, newline="")
+    assert [prompt.text for prompt in read_prompts(tmp_path / name)] == ["One, or two?", "Why; how?"]
+
+
+@pytest.mark.parametrize(
     ("name", "content", "sentence"),
     [
         ("p.csv", b"task,prompt\ncount,One, or two?\n", "line 2, has more cells"),

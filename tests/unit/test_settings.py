@@ -77,7 +77,9 @@ def test_a_preset_file_as_people_write_it(tmp_path):
     assert resolve(VlmSettings, {"preset": preset, "untargeted": True}).target is None
 
 
-@pytest.mark.parametrize(("text", "sentence"), [("", "must hold settings"), ("steps: [", "is not valid YAML")])
+@pytest.mark.parametrize(
+    ("text", "sentence"), [("", "must hold settings"), ("eps: 4\n\tsteps: 2", "line 2, is not valid YAML")]
+)
 def test_a_broken_preset_file(tmp_path, text, sentence):
     (tmp_path / "mine.yaml").write_text(text)
     with pytest.raises(InputError, match=sentence):

@@ -13,7 +13,7 @@ from workbench import paths
 from workbench.attacks.fields import fields_of
 from workbench.attacks.settings import BudgetSettings, Settings
 from workbench.attacks.settings.base import Options
-from workbench.errors import InputError, did_you_mean
+from workbench.errors import InputError, did_you_mean, first_line
 from workbench.tables import read_text
 
 S = TypeVar("S", bound=Settings)
@@ -92,7 +92,9 @@ def read_yaml(path: Path) -> dict[str, Any]:
         # Every value stays text, for the settings to read: YAML itself would make "target: no" false.
         written = yaml.load(read_text(path), yaml.BaseLoader)
     except yaml.YAMLError as error:
-        raise InputError(f"'{path.name}' is not valid YAML ({' '.join(str(error).split())}).") from error
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or first_line(error)
+        where = f", line {mark.line + 1}," if mark else ""
+        raise InputError(f"'{path.name}'{where} is not valid YAML ({problem}).") from error
     if not isinstance(written, dict):
         raise InputError(f"'{path.name}' must hold settings, one 'name: value' a line.")
     return plain_keys(written)

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 from workbench import paths
 from workbench.attacks.settings import VlmSettings
 from workbench.errors import InputError
-from workbench.tables import read_table, read_text
+from workbench.tables import listed, read_table, read_text
 
 MAX_PROMPTS = 10_000
 MAX_CHARACTERS = 1000
@@ -68,12 +68,14 @@ def _mixed(prompts: Sequence[Prompt], generator: random.Random) -> list[Prompt]:
 
 def read_prompts(path: Path) -> list[Prompt]:
     """Read a table with a `prompt` column and perhaps a `task` column, or else one prompt a line."""
-    if path.suffix.lower() in (".csv", ".tsv"):
-        prompts = [Prompt(row.get("task", "").lower() or "custom", row["prompt"]) for row in read_table(path, "prompt")]
-    elif path.suffix.lower() in (".json", ".jsonl", ".yaml", ".yml"):
+    if path.suffix.lower() in (".json", ".jsonl", ".yaml", ".yml"):
         raise InputError(f"'{path.name}' must be a text file with one prompt a line, or a CSV table.")
+    lines = read_text(path).splitlines()
+    # A spreadsheet saves a table with tabs as .txt.
+    if path.suffix.lower() in (".csv", ".tsv") or any("prompt" in listed(line.lower(), "\t") for line in lines):
+        prompts = [Prompt(row.get("task", "").lower() or "custom", row["prompt"]) for row in read_table(path, "prompt")]
     else:
-        prompts = [Prompt("custom", line) for line in read_text(path).splitlines()]
+        prompts = [Prompt("custom", line) for line in lines]
     prompts = list({p.key: Prompt(p.task, " ".join(p.text.split())) for p in prompts if p.key}.values())
     if not 1 <= len(prompts) <= MAX_PROMPTS:
         raise InputError(f"'{path.name}' holds {len(prompts)} prompts; it needs from 1 to {MAX_PROMPTS:,}.")

@@ -86,7 +86,8 @@ def read_study(name: str) -> tuple[Path, Study]:
     if not path.is_file():
         raise InputError(f"'{name}' is neither a file nor one of the studies {', '.join(study_names())}.")
     try:
-        return path, Study(**{key: value for key, value in read_yaml(path).items() if value != ""})
+        written = {key: value for key, value in read_yaml(path).items() if value != ""}
+        return path, Study.model_validate(written | {"command": str(written.get("command", "vlm")).lower()})
     except ValidationError as error:
         problem = error.errors()[0]
         where = "' in '".join(str(part) for part in problem["loc"][1::-1])
