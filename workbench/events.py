@@ -87,6 +87,11 @@ class Listed:
 Event = Status | Notice | Progress | Started | Finished | Answered | Listed
 
 
+def leisure(seconds: float) -> float:
+    """How many times less often to draw a job that has run for so long. On a CPU, drawing slows the job."""
+    return min(4, max(1, seconds / 15))
+
+
 def retold(steps: Generator[Any, None, R], telling: T) -> Generator[T, None, R]:
     """Yield something else at each of a generator's steps, and return what it returns."""
     with closing(steps):

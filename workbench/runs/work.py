@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeVar
 import torch
 
 from workbench.errors import out_of_memory
-from workbench.events import Preview, Progress, Status
+from workbench.events import Preview, Progress, Status, leisure
 from workbench.models.device import Hardware
 from workbench.models.identity import Identity
 from workbench.runs.folder import Run
@@ -80,7 +80,8 @@ class Watch:
         if not self.previews or now < self._next_preview:
             return None
         preview = draw()
-        self._next_preview = now + max(_PREVIEW_SECONDS, (time.monotonic() - now) / _PREVIEW_SHARE)
+        pause = max(_PREVIEW_SECONDS, (time.monotonic() - now) / _PREVIEW_SHARE)
+        self._next_preview = now + pause * leisure(now - self.began)
         return preview
 
 

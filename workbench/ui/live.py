@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncIterator
 
 from workbench.attacks.settings import QuerySettings
-from workbench.events import Status
+from workbench.events import Status, leisure
 from workbench.runs.jobs import Job, JobQueue
 from workbench.runs.wording import duration
 from workbench.ui.markup import widgets
@@ -16,10 +16,10 @@ _REDRAW_SECONDS = 0.5
 
 async def follow(queue: JobQueue, job: Job) -> AsyncIterator[str]:
     """Yield the job's progress as HTML whenever it changes, until the job is over."""
-    shown, drawn_at = None, 0.0
+    shown, began, due = None, time.monotonic(), 0.0
     for _ in job.watch():
-        if time.monotonic() - drawn_at >= _REDRAW_SECONDS and (html := _progress(queue, job)) != shown:
-            shown, drawn_at = html, time.monotonic()
+        if (now := time.monotonic()) >= due and (html := _progress(queue, job)) != shown:
+            shown, due = html, now + _REDRAW_SECONDS * leisure(now - began)
             yield html
         await asyncio.sleep(_POLL_SECONDS)
 

@@ -63,9 +63,12 @@ def build(desk: Desk, streams: Streams) -> gr.Blocks:
         train.hand_on(jobs[train], [test.choice, printing.choice, webcam.choice, video.choice])
         for handler in page.fns.values():
             handler.api_visibility, handler.show_progress = "private", "hidden"
+            handler.show_progress_on = []  # Even hidden, it would have the browser touch every output at every update.
         Endpoints(desk, streams)
     # Handlers only watch: the job queue decides what runs when.
     page.queue(default_concurrency_limit=None, max_size=_MOST_EVENTS)
+    # Gradio would look at its queue a thousand times a second, and each look holds up a job on the CPU.
+    page._queue.sleep_when_free, page._queue.progress_update_sleep_when_free = 0.025, 1
     return page
 
 

@@ -120,7 +120,7 @@ class JobPanel(ABC):
         cleared[self._tries] = gr.Row(visible=False)
         first = cleared | self._buttons(running=True)
         async for html in follow(self.desk.queue, job):
-            yield first | {self._live: gr.HTML(html, visible=True)}
+            yield first | {self._live: gr.update(value=html, visible=True) if first else html}
             first = {}
         yield cleared | self._buttons(running=False) | await asyncio.to_thread(self._ending, job)
 

@@ -206,9 +206,10 @@ class RunsTab:
         except InputError as error:
             yield self._refusal(error)
             return
-        yield {self._job_id: job.id, self._stop: gr.Button(visible=True), self._own: gr.Column(visible=False)}
+        running = {self._stop: gr.Button(visible=True), self._notice: gr.HTML("", visible=True)}
+        yield running | {self._job_id: job.id, self._own: gr.Column(visible=False)}
         async for html in follow(self._desk.queue, job):
-            yield {self._notice: gr.HTML(html, visible=True)}
+            yield {self._notice: html}
         names = [job.result.folder.name] if isinstance(job.result, Finished) else names
         shown = await asyncio.to_thread(lambda: self._listing("", 0, names) | self._open(names))
         yield (
