@@ -1,6 +1,7 @@
 """Pictures in and out. Whatever is read comes out as a viewer shows it: upright, sRGB, opaque."""
 
 import io
+import threading
 import warnings
 import zlib
 from pathlib import Path
@@ -18,6 +19,7 @@ FORMATS = ("JPEG", "PNG", "WEBP", "HEIF", "AVIF", "BMP", "TIFF", "GIF")
 SUFFIXES = tuple(suffix for suffix, name in Image.registered_extensions().items() if name in FORMATS)
 KINDS = "JPEG, PNG, WebP, HEIC, BMP or TIFF"
 MAX_MEGAPIXELS = 175
+_WARNING_FILTERS = threading.Lock()
 _SRGB = ImageCms.createProfile("sRGB")
 
 
@@ -34,10 +36,9 @@ def read_image(path: Path, max_side: int | None = None, keep_alpha: bool = False
     """Read a picture as 8-bit RGB, or RGBA, with no metadata, shrunk to `max_side` if it is larger."""
     too_large = f"'{path.name}' has more than {MAX_MEGAPIXELS} megapixels; shrink it first."
     try:
-        with (
-            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
-            Image.open(path, formats=FORMATS) as file,
-        ):
+        with _WARNING_FILTERS, warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            file = Image.open(path, formats=FORMATS)
+        with file:
             pixels = file.width * file.height
             image = _decode(file, max_side, keep_alpha) if pixels <= MAX_MEGAPIXELS * 10**6 else None
     except Image.DecompressionBombError:

@@ -11,8 +11,9 @@ from torch import Tensor
 from workbench.images import Size, read_image
 from workbench.judge.distortion import measure
 from workbench.judge.gradcam import grad_cam
-from workbench.judge.verdicts import ClassifierVerdict, Guess, Reading, Trial, VictimTrial
+from workbench.judge.verdicts import ClassifierVerdict, Distortion, Guess, Reading, Trial, VictimTrial
 from workbench.models.classifier import Classifier
+from workbench.threads import in_threads
 
 _REMEMBERED = 100_000
 _clean_tops: dict[bytes, int] = {}
@@ -58,19 +59,24 @@ def judge_classifier(
     model: Classifier, cases: Sequence[Case], fit: str, victims: Sequence[Victim] = ()
 ) -> Iterator[ClassifierVerdict]:
     """Classify the files of a batch of cases."""
-    pairs = [[read_image(case.clean), read_image(case.adversarial)] for case in cases]
+    pairs, distortions = zip(*in_threads(_read, cases), strict=True)
     probabilities = model.stock_logits([image for pair in pairs for image in pair], fit).softmax(1)
     own = probabilities.argmax(1).view(-1, 2).tolist()
     others = [own if victim.model is model else _tops(victim.model, pairs, fit) for victim in victims]
     for number, (case, images, rows) in enumerate(zip(cases, pairs, probabilities.split(2), strict=True)):
-        verdict = _verdict(model, case, images, rows, fit)
+        verdict = _verdict(model, case, images, distortions[number], rows, fit)
         for (name, victim, white_box, goals), tops in zip(victims, others, strict=True):
             trial = goals[number].trial(victim, *tops[number])
             verdict.victims.append(VictimTrial(**dict(trial), victim=name, family=victim.family, white_box=white_box))
         yield verdict
 
 
-def _tops(model: Classifier, pairs: list[list[Image.Image]], fit: str) -> list[list[int]]:
+def _read(case: Case) -> tuple[list[Image.Image], Distortion]:
+    images = [read_image(case.clean), read_image(case.adversarial)]
+    return images, measure(*images)
+
+
+def _tops(model: Classifier, pairs: Sequence[list[Image.Image]], fit: str) -> list[list[int]]:
     """The top class of each pair's clean and adversarial picture."""
     fit = fit if model.geometry else "stock"
     # A module's weights do not tell all that it does, so nothing is remembered of it.
@@ -86,7 +92,7 @@ def _tops(model: Classifier, pairs: list[list[Image.Image]], fit: str) -> list[l
 
 
 def _verdict(
-    model: Classifier, case: Case, images: list[Image.Image], probabilities: Tensor, fit: str
+    model: Classifier, case: Case, images: list[Image.Image], distortion: Distortion, probabilities: Tensor, fit: str
 ) -> ClassifierVerdict:
     was, now = probabilities.argmax(1).tolist()
     label, target = was if case.goal.label is None else case.goal.label, case.goal.target
@@ -99,7 +105,7 @@ def _verdict(
         for number, row in enumerate(probabilities)
     )
     return ClassifierVerdict(
-        distortion=measure(*images),
+        distortion=distortion,
         trials=[case.goal.trial(model, was, now)],
         label=guess(model, probabilities[1], label),
         target=None if target is None else guess(model, probabilities[1], target),

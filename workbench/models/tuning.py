@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 from torch.utils.checkpoint import checkpoint
 
+from workbench.models.attention import fused_is_slow, unfuse_attention
 from workbench.models.convolutions import pack_convolutions
 from workbench.models.device import Hardware
 
@@ -99,8 +100,12 @@ def tune_classifier(stock: nn.Module, example: Tensor, hardware: Hardware) -> nn
     cast_products(tuned, hardware.dtype)
     if not (example.is_cpu and torch.backends.mkldnn.is_available()):
         return tuned
+
+    def for_the_cpu(model: nn.Module) -> nn.Module:
+        return pack_convolutions(unfuse_attention(model) if fused_is_slow(hardware) else model)
+
     with hardware.autocast():
-        return _rewritten(tuned, pack_convolutions, example, 8 * torch.finfo(hardware.dtype).eps) or tuned
+        return _rewritten(tuned, for_the_cpu, example, 8 * torch.finfo(hardware.dtype).eps) or tuned
 
 
 def _rewritten(

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from workbench.defences import Defence
 from workbench.errors import InputError, out_of_memory
 from workbench.images import Size
+from workbench.models.attention import fused_is_slow, unfuse_attention
 from workbench.models.checkpoints import Checkpoint
 from workbench.models.defended import through
 from workbench.models.device import Hardware, dtype_name
@@ -84,6 +85,8 @@ class Vlm(ABC):
         self.tuned = shallow_copy(self.stock)
         if not placement.one_copy:
             cast_products(self.tuned, self.hardware.dtype)
+            if fused_is_slow(self.hardware):
+                unfuse_attention(self.tuned.get_submodule(self.vision_path))
         self.processor: Any = transformers.AutoProcessor.from_pretrained(
             checkpoint.folder, trust_remote_code=False, **checkpoint.processor
         )

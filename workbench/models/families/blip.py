@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from workbench.images import Size
+from workbench.models.attention import fused_is_slow
 from workbench.models.packing import attention_bias, pack
 from workbench.models.vlm import SLOT, Seen, Vlm, shifted
 from workbench.tensors import sent
@@ -42,8 +43,9 @@ class Blip(Vlm):
         size = self.processor.image_processor.size
         self.input_size = Size(size["height"], size["width"])
         self.end_tokens = [self.stock.config.text_config.sep_token_id]
-        for layer in self.tuned.vision_model.encoder.layers:
-            layer.self_attn = _FusedAttention(layer.self_attn)
+        if not fused_is_slow(self.hardware):
+            for layer in self.tuned.vision_model.encoder.layers:
+                layer.self_attn = _FusedAttention(layer.self_attn)
         for layer in self.tuned.text_decoder.bert.encoder.layer:
             layer.crossattention.self.register_forward_pre_hook(_pass_mask_on, with_kwargs=True)
 

@@ -4,7 +4,9 @@ import time
 from collections.abc import Generator
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
+from PIL import Image
 from torch import Tensor
 
 from workbench.attacks.base import Glimpse, Method, Subject
@@ -19,6 +21,7 @@ from workbench.runs.per_image.batches import Batches, subject_of
 from workbench.runs.records import Ending, ImageRecord
 from workbench.runs.work import CHECKPOINT_SECONDS, Watch, within_memory
 from workbench.samples import file_sha256
+from workbench.threads import in_threads
 
 
 @dataclass
@@ -71,21 +74,26 @@ class AttackPhase:
 
         def save(state: State, ending: Ending, only_finished: bool = False) -> None:
             images, finished = attack.perturbation.unstack(state.best), state.finished.tolist()
-            used = state.steps_used.tolist()
-            for index, subject in list(unsaved.items()):
-                if finished[index] or not only_finished:
-                    steps = int(used[index])
-                    ended = ("steps" if steps == attack.steps else "success") if finished[index] else ending
-                    adversarial = png_bytes(to_image(images[index]))
-                    latest = self.run.latest(stem := subject.sample.stem)
-                    for arm in (arm for arm in beside if stem in beside[arm]):
-                        write_file(self.run.arm(arm, stem), png_bytes(to_image(beside[arm][stem])))
-                    if attack.keep_last and not finished[index]:  # It must go on from its last step, not its best.
-                        write_file(latest, png_bytes(to_image(attack.perturbation.unstack(state.current)[index])))
-                    self._save(subject, adversarial, ended, steps, len(batch), time.monotonic() - began)
-                    if finished[index]:
-                        latest.unlink(missing_ok=True)
+            due = {index: unsaved[index] for index in unsaved if finished[index] or not only_finished}
+            if not due:
+                return
+            used, files = state.steps_used.tolist(), dict[Path, Image.Image]()
+            for index, subject in due.items():
+                stem = subject.sample.stem
+                files |= {self.run.arm(arm, stem): to_image(beside[arm][stem]) for arm in beside if stem in beside[arm]}
+                if attack.keep_last and not finished[index]:  # It must go on from its last step, not its best.
+                    files[self.run.latest(stem)] = to_image(attack.perturbation.unstack(state.current)[index])
+                if not self.run.record(stem):
+                    files[self.run.clean(stem)] = subject.image
+            pngs = in_threads(png_bytes, [*files.values(), *(to_image(images[index]) for index in due)])
+            for path, png in zip(files, pngs, strict=False):
+                write_file(path, png)
+            for (index, subject), png in zip(due.items(), pngs[len(files) :], strict=True):
+                steps = int(used[index])
+                ended = ("steps" if steps == attack.steps else "success") if finished[index] else ending
+                self._save(subject, png, ended, steps, len(batch), time.monotonic() - began)
                 if finished[index]:
+                    self.run.latest(subject.sample.stem).unlink(missing_ok=True)
                     del unsaved[index]
 
         try:
@@ -116,9 +124,7 @@ class AttackPhase:
         """Write in an order that never leaves a record describing another image than the one on disk."""
         run, sample = self.run, subject.sample
         earlier = run.record(sample.stem)
-        if earlier is None:
-            write_file(run.clean(sample.stem), png_bytes(subject.image))
-        elif earlier.verdict:
+        if earlier and earlier.verdict:
             run.save_record(earlier.model_copy(update={"verdict": None}))
         write_file(run.adversarial(sample.stem), png)
         run.save_record(

@@ -27,6 +27,7 @@ from workbench.runs.table import csv_rows
 from workbench.runs.videos import drawing
 from workbench.runs.work import Watch, Work
 from workbench.samples import Sample, check_unchanged, file_sha256, find_samples
+from workbench.threads import in_threads
 from workbench.videos import SUFFIXES, Frame, Unreadable, read_video, write_video
 
 _BATCH = 4
@@ -132,17 +133,21 @@ class _Videos(Work):
         write_json(out.with_suffix(".json"), record)
         return whole
 
+    def _resized(self, frame: Frame) -> tuple[Image.Image, Image.Image]:
+        """For the model, and for the viewer."""
+        image, settings = frame.image, self._settings
+        return self._model.as_input(image, settings.fit), drawing.shown_picture(image, settings.max_side)
+
     def _judged(self, frames: list[Frame], tally: _Tally) -> Iterator[tuple[Image.Image, dict[str, object]]]:
         """Yield each frame as it is to be shown, with its row of the table."""
         model, fit, target = self._model, self._settings.fit, self._target
-        inputs = [model.as_input(frame.image, fit) for frame in frames]
+        inputs, pictures = zip(*in_threads(self._resized, frames), strict=True)
         plain = shown = model.stock_logits(inputs, "squash").softmax(1)
         if self._patch:
             patch, pose = self._patch
             shown = model.stock_logits([paste(patch, image, pose) for image in inputs], "squash").softmax(1)
-        for frame, without, probabilities in zip(frames, plain, shown, strict=True):
+        for frame, picture, without, probabilities in zip(frames, pictures, plain, shown, strict=True):
             window = model.window(Size.of(frame.image), fit)
-            picture = drawing.shown_picture(frame.image, self._settings.max_side)
             top, clean = top_five(model, probabilities), top_five(model, without)
             row: dict[str, object] = {}
             for rank, guess in enumerate(top, 1):
