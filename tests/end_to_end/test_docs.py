@@ -53,7 +53,7 @@ def desk(tmp_path_factory):
         for n in range(40):
             picture = textures.texture(pattern, n) if pattern else noise_image(8, 8, n, 120, 124)
             picture.resize((96, 96)).save(place / f"{n}.png")
-    shutil.copytree(paths.PHOTOS, folder / "assets" / "photos")
+    shutil.copytree(paths.PHOTOS, folder / "assets" / "photos", ignore=shutil.ignore_patterns("[!c]*"))
     with write_video(folder / "holding-it.mp4", Fraction(10)) as encoder:
         encoder.add(noise_image(64, 64), Fraction(0))
     torch.save(timm.create_model("resnet18", num_classes=2).state_dict(), folder / "best.pt")
@@ -71,7 +71,7 @@ def stand_in(tmp_path_factory, tiny):
         if name in catalogue.VLMS:
             return tiny("llava")
         torch.manual_seed(0)
-        arguments = {"channels": (8, 8, 8, 8)}
+        arguments = {"channels": (8, 8, 8, 8), "stem_width": 8}
         save_file(
             timm.create_model("resnet10t", **arguments).state_dict(),
             (folder := tmp_path_factory.mktemp(name)) / "model.safetensors",

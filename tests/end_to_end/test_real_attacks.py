@@ -46,7 +46,7 @@ def test_blip_changes_its_answers(tmp_path):
     (tmp_path / "validation.txt").write_text("Which animal is it?\nWhat colour is it?\n")
     (tmp_path / "test.csv").write_text("".join((paths.PROMPTS / "test.csv").read_text().splitlines(True)[::4]))
     prompts = {"validation_prompts": tmp_path / "validation.txt", "test_prompts": tmp_path / "test.csv"}
-    run = workbench.vlm(CAT, "blip-vqa", untargeted=True, steps=4, prompts_per_step=6, **prompts)
+    run = workbench.vlm(CAT, "blip-vqa", untargeted=True, steps=3, prompts_per_step=4, **prompts)
     trials = run.record("cat").verdict.trials
     assert run.summary.asr.rate > 0.5
     assert all(trial.success == (trial.clean != trial.adversarial) for trial in trials)

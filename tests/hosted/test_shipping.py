@@ -80,7 +80,7 @@ def test_an_upload_makes_the_space_then_updates_it_and_overwrites_no_other(patch
 
 
 def test_on_zero_gpu_a_job_streams_stops_and_keeps_its_best_when_time_runs_out(tmp_path):
-    (tmp_path / "limits.yaml").write_text("seconds: 12")
+    (tmp_path / "limits.yaml").write_text("seconds: 10")
     space = tmp_path / "space"
     assert (
         main(["deploy", "someone/workbench", "--limits", str(tmp_path / "limits.yaml"), "--dry-run", str(space)]) == 0
@@ -109,7 +109,7 @@ def test_on_zero_gpu_a_job_streams_stops_and_keeps_its_best_when_time_runs_out(t
     stopped, timed_out = (json.loads(zipfile.ZipFile(file).read("records/cat.json")) for _, file in results)
     assert stopped["steps"] < timed_out["steps"] < 5000
     assert timed_out["verdict"]["trials"][0]["success"]
-    assert (scheduler.seconds, bool(scheduler.forks)) == ([12] * 3, True)
+    assert (scheduler.seconds, bool(scheduler.forks)) == ([10] * 3, True)
 
 
 def test_the_wheel_serves_the_page_and_attacks_offline_with_its_own_assets(tmp_path, classifier):

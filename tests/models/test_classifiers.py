@@ -13,9 +13,11 @@ from torch.nn import functional as F
 from workbench import InputError
 from workbench.images import Size, read_image
 from workbench.judge.gradcam import grad_cam
+from workbench.models.attention import unfuse_attention
+from workbench.models.classifier_sources import _Logits
 from workbench.models.device import Hardware
 from workbench.models.loading import load_classifier, wait_for
-from workbench.models.tuning import tune_classifier
+from workbench.models.tuning import shallow_copy, tune_classifier
 from workbench.models.twin import Resampler, Resampling, to_tensor
 
 REAL = ["resnet18", "microsoft/resnet-50", "vit-small", "vit-base", "convnext-tiny"]
@@ -126,3 +128,19 @@ def test_a_backbone_with_no_head_is_refused(classifier, tmp_path):
     )
     with pytest.raises(InputError, match="has no weights for 'classifier"):
         classifier(str(tmp_path))
+
+
+@pytest.mark.parametrize("library", ["timm", "transformers"])
+def test_plain_attention_gives_what_the_fused_kernel_gives(library, monkeypatch):
+    torch.manual_seed(0)
+    if library == "timm":
+        stock = timm.create_model("test_vit", img_size=32)
+    else:
+        sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "initializer_range": 0.3}
+        stock = _Logits(transformers.ViTForImageClassification(transformers.ViTConfig(image_size=32, **sizes)))
+    x = torch.randn(2, 3, 32, 32)
+    plain, expected = unfuse_attention(shallow_copy(stock.eval())), stock(x)
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", None)
+    torch.testing.assert_close(plain(x), expected, atol=1e-4, rtol=0)
+    with pytest.raises(TypeError):
+        stock(x)

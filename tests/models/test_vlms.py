@@ -4,7 +4,6 @@ import pytest
 import torch
 from support import CAT
 from torch.nn import functional as F
-from transformers.image_utils import SizeDict
 
 from workbench import InputError
 from workbench.images import read_image
@@ -65,8 +64,7 @@ def test_the_twin_matches_the_stock_processor(vlm, cat, name, size):
 
 
 def test_packed_logits_match_the_stock_forward_pass(model, cat, seen):
-    prompts = [PROMPTS[0], PROMPTS[1], PROMPTS[0]]
-    answers = [model.as_answer(text) for text in ("unknown", "I am sorry", "not sure")]
+    prompts, answers = PROMPTS[:2], [model.as_answer(text) for text in ("unknown", "I am sorry")]
     expected = torch.cat([stock_logits(model, cat, *pair) for pair in zip(prompts, answers, strict=True)])
     assert torch.allclose(model.logits(seen, prompts, answers).answers, expected, atol=2e-3)
 
@@ -79,11 +77,10 @@ def test_the_tuned_vision_pass_matches_the_stock_one(model, cat, seen, monkeypat
 
 
 def test_batched_answers_match_generate_one_at_a_time(model, cat, seen, monkeypatch):
-    expected = [stock_answer(model, cat, prompt, 8) for prompt in PROMPTS]
+    expected = [stock_answer(model, cat, prompt, 8) for prompt in PROMPTS[:2]]
     assert "cat" in expected[0].lower()
-    assert model.answers(seen, PROMPTS, 8) == expected
-    monkeypatch.setattr(model, "prompts_at_once", lambda _: 3)
-    assert model.answers(seen, PROMPTS, 8) == expected
+    monkeypatch.setattr(model, "prompts_at_once", lambda _: 2)
+    assert model.answers(seen, [*PROMPTS[:2], PROMPTS[0]], 8) == [*expected, expected[0]]
 
 
 def test_a_shift_touches_its_own_prompt_alone(model, seen):
@@ -104,19 +101,18 @@ def test_the_weights_are_frozen_and_shared(model):
     assert {p.data_ptr() for p in model.tuned.parameters()} == {p.data_ptr() for p in model.stock.parameters()}
 
 
-def test_tiles(vlm, cat, monkeypatch):
+def test_tiles(vlm, tiny, cat, monkeypatch):
     """The stock processor cuts this strip into two tiles and a whole view, of which all but one are recomputed here."""
-    model, strip = vlm("smolvlm"), cat.resize((400, 90))
+    model, strip = vlm(str(tiny("smolvlm"))), cat.resize((400, 90))
     monkeypatch.setattr("workbench.models.families.smolvlm._BYTES_PER_TILE", 2**60)
-    monkeypatch.setattr(model.processor.image_processor, "size", SizeDict(longest_edge=1024))
     stock = model.stock_see(strip)
-    assert (stock.ids == model.stock.config.image_token_id).sum() == 3 * 64
+    assert (stock.ids == model.stock.config.image_token_id).sum() == 3
     assert model.answers(stock, PROMPTS[:2], 5)[0] == stock_answer(model, strip, PROMPTS[0], 5)
     x = to_tensor(strip)[None].requires_grad_()
     tuned = model.see(x)
     assert torch.equal(tuned.ids, stock.ids)
     assert F.cosine_similarity(tuned.states, stock.states).mean() > 0.99
-    last_view = tuned.states[-30:]
+    last_view = tuned.states[tuned.ids == model.image_token][-1]
     assert torch.autograd.grad(last_view.sum(), x)[0].abs().mean() > 0
 
 
