@@ -13,9 +13,11 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
 
-from playwright.sync_api import Page, expect, sync_playwright
+from playwright.sync_api import Browser, Page, expect, sync_playwright
 
 import workbench
 from benchmarks.cases import Case, cases
@@ -26,6 +28,7 @@ from benchmarks.serving import serving
 from workbench.models.device import Hardware
 
 _HOUR_MS = 3_600_000
+Visit = Callable[[], AbstractContextManager[Page]]
 
 
 def timed(work: Callable[[], object]) -> float:
@@ -43,8 +46,15 @@ def python(*arguments: str | Path, cache: Path) -> tuple[float, str]:
     return time.perf_counter() - began, done.stdout
 
 
+@contextmanager
+def visiting(browser: Browser, address: str) -> Iterator[Page]:
+    """An open page takes some of the processor, so none stays open while Python and the command are timed."""
+    with browser.new_page() as page:
+        page.goto(address)
+        yield page
+
+
 def open_run(page: Page, name: str) -> None:
-    page.reload()
     page.get_by_role("tab", name="Runs", exact=True).click()
     page.get_by_placeholder("Search").fill(name)
     page.get_by_text("1 run", exact=True).wait_for()
@@ -57,7 +67,7 @@ def repeat(page: Page) -> None:
     page.get_by_text("This repeats").first.wait_for(timeout=_HOUR_MS, state="attached")
 
 
-def row(name: str, case: Case, scratch: Path, page: Page | None, command: bool) -> list[str]:
+def row(name: str, case: Case, scratch: Path, visit: Visit | None, command: bool) -> list[str]:
     out = Path(tempfile.mkdtemp(dir=scratch / "runs", prefix="python-"))
     whole, printed = python(
         "benchmarks.profiled", case.function, json.dumps(case.settings), out, cache=scratch / f"{out.name}-cache"
@@ -67,9 +77,10 @@ def row(name: str, case: Case, scratch: Path, page: Page | None, command: bool) 
     if command:
         words = [*shlex.split(workbench.open_run(out).manifest.command or ""), "--out", str(scratch / out.name)]
         others[0] = f"{python(*words, cache=scratch / f'{out.name}-cache-2')[0]:.1f}"
-    if page:
-        open_run(page, out.name)
-        others[1] = f"{timed(lambda: repeat(page)):.1f}"
+    if visit:
+        with visit() as page:
+            open_run(page, out.name)
+            others[1] = f"{timed(lambda: repeat(page)):.1f}"
     shares = f"{parts.get('Model', 0) / whole:.0%}", f"{parts['Memory']:.1f}"
     return [name, f"{whole:.1f}", *others, *(f"{parts.get(part, 0):.1f}" for part in PARTS), *shares]
 
@@ -100,15 +111,13 @@ def main() -> None:
         (runs := (scratch := Path(folder)) / "runs").mkdir()
         chosen = {n: case for n, case in cases(given.inputs or scratch).items() if any(o in n for o in given.only)}
         with serving(env={"WORKBENCH_RUNS": str(runs), "WORKBENCH_CACHE": str(scratch / "cache")}) as server:
-            page = None if "page" in given.without else chromium(playwright).new_page()
-            if page:
-                page.goto(server.address)
+            visit = None if "page" in given.without else partial(visiting, chromium(playwright), server.address)
             time.sleep(15)  # The server's worker imports torch meanwhile.
-            rows = (row(name, case, scratch, page, "command" not in given.without) for name, case in chosen.items())
+            rows = (row(name, case, scratch, visit, "command" not in given.without) for name, case in chosen.items())
             print_table(["Job", "Python", "Command", "Page", *PARTS, "In the model", "GB"], rows)
-            if page:
-                page.reload()
-                print_table(["With 1,000 runs", "Seconds"], history(page, runs, 1000))
+            if visit:
+                with visit() as page:
+                    print_table(["With 1,000 runs", "Seconds"], history(page, runs, 1000))
 
 
 if __name__ == "__main__":
