@@ -16,7 +16,7 @@ from workbench.errors import InputError
 from workbench.runs.folder import Run, held, is_held
 from workbench.runs.recall import settings_of, stored_settings
 from workbench.runs.sweeps.results import Sweep
-from workbench.runs.wording import Table, percent
+from workbench.runs.wording import Table, counted, percent
 
 UPLOADS = ".uploads"
 
@@ -56,10 +56,15 @@ def _entry(file: Path, changed: int) -> Entry:
     uploads = frozenset(parts[parts.index(UPLOADS) + 1] for parts in places if UPLOADS in parts[:-1])
     if file.name == "sweep.json":
         status = "running" if stored.get("running") else "stopped" if stored.get("missing") else "finished"
-        when, rows = datetime.fromtimestamp(changed / 1e9).astimezone(), f"{len(stored['rows'])} rows"
-        return Entry(file.parent, stored.get("kind") or "sweep", when, stored["title"], status, rows, uploads)
+        when, kind = datetime.fromtimestamp(changed / 1e9).astimezone(), stored.get("kind") or "sweep"
+        about, rows = stored["title"], counted(len(stored["rows"]), "row")
+        if kind == "transfer" and not settings.get("runs"):
+            about = ", ".join(str(settings.get(name)) for name in ("surrogates", "preset", "eps"))
+        return Entry(file.parent, kind, when, about, status, rows, uploads)
     summary = stored.get("summary") or {}
     result = f"{percent(asr['rate'])} success" if (asr := summary.get("asr")) and asr["count"] else "–"
+    if videos := summary.get("videos"):
+        result = counted(sum(video["frames"] for video in videos), "frame")
     if transfer := summary.get("transfer", {}).get("All victims"):
         result = f"{percent(transfer['rate'])} transfer"
     if summary.get("audit"):

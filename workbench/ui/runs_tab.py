@@ -27,6 +27,7 @@ from workbench.ui.outcome import downloads
 from workbench.ui.panel import Updates
 
 _A_PAGE, _MOST_COMPARED = 12, 4
+_KINDS = {"vlm": "VLM", "evaluate": "Patch test", "evaluate-images": "Images", "query": "Label only"}
 _WELCOME = (
     "Everything that you have run",
     "Tick a run to open it, or several to compare them side by side. "
@@ -114,7 +115,8 @@ class RunsTab:
 
     def _listing(self, text: str | None, page: int, ticked: list[str], turn: int = 0) -> Updates:
         labels = {
-            name: f"{entry.kind.capitalize()}: {entry.about}\n{entry.created:%d %b %H:%M} · {entry.result}"
+            name: f"{_KINDS.get(entry.kind, entry.kind.capitalize())}: {entry.about}\n"
+            + f"{entry.created:%d %b %H:%M} · {entry.result}"
             + f" · {entry.status}" * (entry.status != "finished")
             + " · gallery" * ("/" in name)
             for name, entry in self._entries().items()

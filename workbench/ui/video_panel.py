@@ -32,7 +32,12 @@ class VideoPanel(RunPanel):
         (),
     )
     examples: ClassVar = {
-        "the orange on a moving cat": {"patch": paths.PATCHES / "orange.png", "model": "resnet18", "target": "orange"}
+        "the orange on a moving cat": {
+            "patch": paths.PATCHES / "orange.png",
+            "model": "resnet18",
+            "target": "orange",
+            "size": 130,
+        }
     }
 
     def example(self, given: dict[str, Any]) -> Settings:

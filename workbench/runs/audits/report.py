@@ -136,7 +136,8 @@ def body(run: Run) -> Markup:
         tasks = audit.asr[audit.worst[0]]
         series = {wording.task_name(t): _points({eps: own[t] for eps, own in audit.asr.items()}) for t in tasks}
     else:
-        series = {"": _points(({"0": audit.clean} if audit.clean else {}) | audit.robust)}
+        clean = _points({"0": audit.clean}) if audit.clean else {"0": Point(1, 1, 1)}  # Its own labels are all right.
+        series = {"": clean | _points(audit.robust)}
     attacked = (r for r in run.records() if r.verdict and not all(trial.already for trial in r.verdict.trials))
     return Markup(
         TEMPLATES.get_template("audit.html").render(

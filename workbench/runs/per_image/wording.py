@@ -33,7 +33,7 @@ def digest(run: Run) -> Digest:
         title,
         _headline(manifest, first),
         _notes(manifest, run.records()),
-        f"Judged from the saved PNG by {wording.stock_models(manifest)}. {effort}",
+        f"Judged from the saved PNG{'s' * (manifest.images > 1)} by {wording.stock_models(manifest)}. {effort}",
         _tables(manifest, first),
     )
 

@@ -247,8 +247,11 @@ class Sweep:
 
         figures = [parts.heat(matrix)] if (matrix := self._matrix()) else []
         if self.record.plot == "shift":
+            shared = {
+                label for label in self.rows[0].labels.items() if all(label in r.labels.items() for r in self.rows)
+            }
             shifts = {
-                ", ".join(f"{axis} {value}" for axis, value in row.labels.items()): (row.shift, point)
+                ", ".join(" ".join(label) for label in row.labels.items() if label not in shared): (row.shift, point)
                 for row in self.rows
                 for point in points(row).values()
                 if row.shift is not None
