@@ -64,7 +64,9 @@ def open_run(page: Page, name: str) -> None:
 
 def repeat(page: Page) -> None:
     page.get_by_role("button", name="Repeat").click()
-    page.get_by_text("This repeats").first.wait_for(timeout=_HOUR_MS, state="attached")
+    # A locator would search the whole page twice a second, on the cores that are being timed.
+    is_over = "[...document.querySelectorAll('.wb-banner')].some(banner => banner.textContent.includes('This repeats'))"
+    page.wait_for_function(is_over, polling=200, timeout=_HOUR_MS)
 
 
 def row(name: str, case: Case, scratch: Path, visit: Visit | None, command: bool) -> list[str]:

@@ -15,7 +15,7 @@ import psutil
 _PARTS = {
     "Start-up": {"_find_and_load"},
     "Drawing": {"report_html", "drawing.py"},
-    "Saving": {"png_bytes", "write_file", "write_json", "_conclude", "mux"},
+    "Saving": {"save", "png_bytes", "write_file", "write_json", "_conclude", "mux"},
     "Judging": {"judge", "judging.py", "_classify"},
     "Attack": {"_phases"},
 }

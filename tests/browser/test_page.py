@@ -123,6 +123,18 @@ def test_bad_input_and_a_crash_leave_the_page_serving(visit, server, tmp_path):
     expect(tab.locator(".wb-headline")).to_contain_text("Fooled: the model saw “espresso”", timeout=ATTACK_MS)
 
 
+def test_a_page_at_rest_asks_for_no_frames(visit):
+    visit("VLM").page.wait_for_function(
+        """() => {
+            const request = requestAnimationFrame(() => {}), before = window.before;
+            window.before = request;
+            return request - before === 1;
+        }""",
+        polling=300,
+        timeout=ATTACK_MS,
+    )
+
+
 def test_the_server_listens_on_this_machine_only(server):
     listening = {c.laddr.ip for c in server.process.net_connections() if c.status == psutil.CONN_LISTEN}
     assert listening == {"127.0.0.1"}

@@ -28,7 +28,7 @@ def build(desk: Desk, streams: Streams) -> gr.Blocks:
     day = 24 * 3600
     page = gr.Blocks(title="Robustness Workbench", analytics_enabled=False, delete_cache=(day, day))
     with page:
-        gr.HTML(widgets.header(), padding=False)
+        gr.HTML(widgets.header(), padding=False, js_on_load=resource("idle.js"))
         with gr.Tabs() as tabs:
             attacks = VlmTab(desk), ClassifierTab(desk)
             audit = AuditTab(desk)

@@ -113,7 +113,8 @@ class RunsTab:
             raise InputError("Tick one run of your own.")
         return found
 
-    def _listing(self, text: str | None, page: int, ticked: list[str], turn: int = 0) -> Updates:
+    def _listing(self, text: str | None, page: int, ticked: list[str], turn: int = 0, tick: bool = False) -> Updates:
+        """Unless asked to, it leaves the ticks alone: the user may change them before the answer arrives."""
         labels = {
             name: f"{_KINDS.get(entry.kind, entry.kind.capitalize())}: {entry.about}\n"
             + f"{entry.created:%d %b %H:%M} · {entry.result}"
@@ -121,6 +122,7 @@ class RunsTab:
             + " · gallery" * ("/" in name)
             for name, entry in self._entries().items()
         }
+        tick |= not set(ticked) <= set(labels)
         words, ticked = (text or "").casefold().split(), [name for name in ticked if name in labels]
         found = [name for name, label in labels.items() if all(word in f"{name} {label}".casefold() for word in words)]
         last = max(0, len(found) - 1) // _A_PAGE
@@ -128,7 +130,8 @@ class RunsTab:
         names = found[page * _A_PAGE : (page + 1) * _A_PAGE]
         names = [name for name in ticked if name not in names] + names
         return {
-            self._list: gr.update(choices=[(labels[name], name) for name in names], value=ticked),
+            self._list: gr.update(choices=[(labels[name], name) for name in names])
+            | ({"value": ticked} if tick else {}),
             self._count: counted(len(found), "run") + f", page {page + 1} of {last + 1}" * bool(last),
             self._newer: gr.Button(interactive=page > 0),
             self._older: gr.Button(interactive=page < last),
@@ -180,7 +183,7 @@ class RunsTab:
             history.delete(self._ticked(names, own=True)[0], {path.parent.name for path in self._desk.needed()})
         except InputError as error:
             return self._refusal(error)
-        return self._listing(text, page, []) | self._open([])
+        return self._listing(text, page, [], tick=True) | self._open([])
 
     def _keep_preset(self, names: list[str], name: str | None) -> Updates:
         try:
@@ -213,7 +216,7 @@ class RunsTab:
         async for html in follow(self._desk.queue, job):
             yield {self._notice: html}
         names = [job.result.folder.name] if isinstance(job.result, Finished) else names
-        shown = await asyncio.to_thread(lambda: self._listing("", 0, names) | self._open(names))
+        shown = await asyncio.to_thread(lambda: self._listing("", 0, names, tick=True) | self._open(names))
         yield (
             shown | {self._stop: gr.Button(visible=False)} | (self._refusal(InputError(job.error)) if job.error else {})
         )
