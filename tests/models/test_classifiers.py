@@ -41,6 +41,15 @@ def test_a_resampling_is_pillows_resize(source, size, resample):
     assert (twin(to_tensor(image)[None])[0] * 255 - expected).abs().max() < 1.5
 
 
+def test_a_twin_stays_exact_under_autocast():
+    twin = Resampler([Resampling.of(Size(300, 300), Size(224, 224), 2)], torch.device("cpu"))
+    x = to_tensor(noise_image(300, 300))[None].requires_grad_()
+    with torch.autocast("cpu", torch.bfloat16):
+        y = twin(x)
+    assert torch.equal(y, twin(x))
+    assert torch.autograd.grad(y.sum(), x)[0].any()
+
+
 @pytest.mark.parametrize("level", [0.0, 1.0])
 @pytest.mark.parametrize("resample", [1, 2, 3])
 def test_black_and_white_areas_get_a_gradient(level, resample):

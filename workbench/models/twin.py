@@ -132,8 +132,9 @@ class Resampler:
     def __call__(self, x: Tensor, members: Tensor | slice = slice(None)) -> Tensor:
         """Resample `x`, which holds the given members of the batch."""
         # Like Pillow: across first, and back into range after each pass.
-        for band in reversed(self._bands):
-            x = band(x.flatten(1, 2), members).clamp(*_RANGE).unflatten(1, (x.shape[1], -1)).mT
+        with torch.autocast(x.device.type, enabled=False):  # Half precision cannot tell levels apart.
+            for band in reversed(self._bands):
+                x = band(x.flatten(1, 2), members).clamp(*_RANGE).unflatten(1, (x.shape[1], -1)).mT
         return x
 
 
