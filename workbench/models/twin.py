@@ -132,7 +132,7 @@ class Resampler:
     def __call__(self, x: Tensor, members: Tensor | slice = slice(None)) -> Tensor:
         """Resample `x`, which holds the given members of the batch."""
         # Like Pillow: across first, and back into range after each pass.
-        with torch.autocast(x.device.type, enabled=False):  # Half precision cannot tell levels apart.
+        with torch.autocast("cuda" if x.is_cuda else "cpu", enabled=False):  # Half precision blurs the levels.
             for band in reversed(self._bands):
                 x = band(x.flatten(1, 2), members).clamp(*_RANGE).unflatten(1, (x.shape[1], -1)).mT
         return x
