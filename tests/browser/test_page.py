@@ -124,15 +124,14 @@ def test_bad_input_and_a_crash_leave_the_page_serving(visit, server, tmp_path):
 
 
 def test_a_page_at_rest_asks_for_no_frames(visit):
-    visit("VLM").page.wait_for_function(
-        """() => {
-            const request = requestAnimationFrame(() => {}), before = window.before;
-            window.before = request;
-            return request - before === 1;
-        }""",
-        polling=300,
-        timeout=ATTACK_MS,
-    )
+    page = visit("VLM").page
+    # Asking for frames meanwhile would itself keep the page from resting.
+    page.add_init_script("const c = cancelAnimationFrame; cancelAnimationFrame = n => { window.rests = true; c(n) }")
+    page.reload()
+    page.wait_for_function("window.rests", polling=300, timeout=VLM_MS)
+    first = page.evaluate("requestAnimationFrame(() => {})")
+    page.wait_for_timeout(500)
+    assert page.evaluate("requestAnimationFrame(() => {})") == first + 1
 
 
 def test_the_server_listens_on_this_machine_only(server):
